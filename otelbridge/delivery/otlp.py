@@ -1,0 +1,118 @@
+"""Spans as OTLP protobuf, and requests as batches of bounded size."""
+
+from collections.abc import Mapping
+
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
+from opentelemetry.proto.trace.v1 import trace_pb2 as proto
+
+from otelbridge import semconv
+from otelbridge.span import AttributeValue, Span
+from otelbridge.storage.spool import Batch
+
+BATCH_BYTES = 2 * 1024 * 1024  # half of what a gRPC server takes by default
+_SAMPLED = 0x01
+_REMEMBERED_LENGTH, _MOST_REMEMBERED = 128, 4096
+
+_SCOPE = proto.ScopeSpans(scope=InstrumentationScope(name="otelbridge"), schema_url=semconv.SCHEMA_URL)
+_SCOPE_HEAD = _SCOPE.SerializeToString()
+
+# Protobuf messages merge by concatenation, so an attribute that recurs is encoded once.
+_encoded_attributes: dict[tuple[str, AttributeValue, type], bytes] = {}
+
+
+def encode_span(span: Span) -> bytes:
+    """The span as an element of `ScopeSpans.spans`."""
+    message = proto.Span(
+        trace_id=span.trace_id,
+        span_id=span.span_id,
+        parent_span_id=span.parent_span_id,
+        name=span.name,
+        kind=proto.Span.SPAN_KIND_CLIENT if span.is_client else proto.Span.SPAN_KIND_INTERNAL,
+        start_time_unix_nano=span.start_ns,
+        end_time_unix_nano=span.end_ns,
+        flags=_SAMPLED,
+    )
+    if span.error is not None:
+        message.status.code, message.status.message = proto.Status.STATUS_CODE_ERROR, span.error
+    if span.exception:
+        event = message.events.add(name="exception", time_unix_nano=span.end_ns)
+        event.attributes.extend(_holding(span.exception).attributes)
+    if span.link:
+        message.links.add(trace_id=span.link.trace_id, span_id=span.link.span_id)
+    parts, known = [], _encoded_attributes.get
+    for key, value in span.attributes.items():
+        if type(value) is str and len(value) > _REMEMBERED_LENGTH:
+            message.attributes.add(key=key).value.string_value = value
+        else:
+            parts.append(known((key, value, type(value))) or _encode_attribute(key, value))
+    parts.append(message.SerializeToString())
+    return _field(proto.ScopeSpans.SPANS_FIELD_NUMBER, b"".join(parts))
+
+
+def encode_resource(attributes: Mapping[str, AttributeValue]) -> bytes:
+    """The start of a `ResourceSpans`."""
+    resource_spans = proto.ResourceSpans()
+    resource_spans.resource.attributes.extend(_holding(attributes).attributes)
+    return resource_spans.SerializeToString()
+
+
+def encode_request(spans_by_resource: Mapping[bytes, list[bytes]]) -> bytes:
+    return b"".join(
+        _field(
+            ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER,
+            resource + _field(proto.ResourceSpans.SCOPE_SPANS_FIELD_NUMBER, b"".join([_SCOPE_HEAD, *spans])),
+        )
+        for resource, spans in spans_by_resource.items()
+    )
+
+
+def halves(batch: Batch) -> list[Batch]:
+    """Splits a batch of two or more spans."""
+    middle, parts = batch.spans // 2, []
+    for start, stop in ((0, middle), (middle, batch.spans)):
+        request, seen = ExportTraceServiceRequest.FromString(batch.payload), 0
+        for resource_spans in request.resource_spans:
+            for scope_spans in resource_spans.scope_spans:
+                spans, offset = scope_spans.spans, seen
+                seen += len(spans)
+                del spans[max(stop - offset, 0) :]
+                del spans[: max(start - offset, 0)]
+        parts.append(Batch(request.SerializeToString(), stop - start))
+    return parts
+
+
+def _encode_attribute(key: str, value: AttributeValue) -> bytes:
+    if len(_encoded_attributes) >= _MOST_REMEMBERED:
+        _encoded_attributes.clear()
+    encoded = _encoded_attributes[key, value, type(value)] = _holding({key: value}).SerializeToString()
+    return encoded
+
+
+def _holding(attributes: Mapping[str, AttributeValue]) -> proto.Span:
+    """A span with nothing but these attributes."""
+    message = proto.Span()
+    for key, value in attributes.items():
+        target = message.attributes.add(key=key).value
+        if isinstance(value, str):
+            target.string_value = value
+        elif isinstance(value, bool):
+            target.bool_value = value
+        elif isinstance(value, int):
+            target.int_value = value
+        elif isinstance(value, float):
+            target.double_value = value
+        else:
+            target.array_value.SetInParent()
+            for item in value:
+                target.array_value.values.add(string_value=str(item))
+    return message
+
+
+def _field(number: int, payload: bytes) -> bytes:
+    """Nests bytes that are encoded already, which the protobuf library could do only by parsing them again."""
+    head, size = [number << 3 | 2], len(payload)
+    while size > 0x7F:
+        head.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*head, size]) + payload

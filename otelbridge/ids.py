@@ -1,0 +1,13 @@
+"""Ids that every source and reader derives in the same way. They are part of the span format."""
+
+from hashlib import blake2b, sha256
+from uuid import UUID
+
+
+def span_id_of(run_id: UUID) -> bytes:
+    # All 16 bytes count: the leading ones of UUIDv7 collide between parallel runs.
+    return blake2b(run_id.bytes, digest_size=8).digest()
+
+
+def content_id_of(value: bytes) -> str:
+    return sha256(value).hexdigest()

@@ -1,0 +1,68 @@
+"""Metadata and tags as attributes, less what other attributes already say."""
+
+import math
+
+from otelbridge import semconv
+from otelbridge.mapping.draft import Draft
+from otelbridge.mapping.messages import as_text
+from otelbridge.masking import is_secret_name
+from otelbridge.run import FRAMEWORK_KEYS, Json, identifier, thread_key
+
+# Together these leave the convention's own attributes inside an SDK's limit of 128, and the span small.
+_MOST_KEYS = 48
+_LONGEST_VALUE = 2048
+
+_STRUCTURAL_TAGS = ("graph:step:", "seq:step:", "retry:attempt:")
+_COPIED_ENVIRONMENT = ("LANGSMITH_", "LANGCHAIN_")
+
+
+def describe_position(draft: Draft) -> None:
+    """Where in a graph the run took place."""
+    run, metadata = draft.run, draft.run.metadata
+    if "graph_id" in metadata:
+        draft.set_label(semconv.GRAPH_ID, identifier(metadata["graph_id"]))
+    if "langgraph_node" in metadata:
+        draft.set_label(semconv.GRAPH_NODE, metadata["langgraph_node"])
+        if type(step := metadata.get("langgraph_step")) is int and abs(step) < 2**63:
+            draft.attributes[semconv.GRAPH_STEP] = step
+        if namespace := as_text(metadata.get("langgraph_checkpoint_ns")):
+            draft.attributes[semconv.CHECKPOINT_NAMESPACE] = draft.content.layout.short(draft.masker.label(namespace))
+    draft.set_label(semconv.CHECKPOINT_ID, run.checkpoint_id)
+
+
+def describe_tags(draft: Draft) -> None:
+    if tags := [draft.label(tag) for tag in draft.run.tags if not tag.startswith(_STRUCTURAL_TAGS)]:
+        draft.attributes[semconv.RUN_TAGS] = tuple(sorted(set(tags))[:200])
+
+
+def describe_metadata(draft: Draft) -> None:
+    metadata = draft.run.metadata
+    if FRAMEWORK_KEYS.issuperset(metadata):
+        return
+    # LangSmith copies a model's parameters into its metadata.
+    repeated = {thread_key(metadata), *(draft.run.parameters or ())}
+    surplus, room = {}, _MOST_KEYS
+    for key, value in metadata.items():
+        if key in FRAMEWORK_KEYS or key in repeated or value is None or key.startswith(_COPIED_ENVIRONMENT):
+            continue
+        if room and (shown := _attribute_value(draft, key, value)) is not None:
+            draft.attributes[semconv.METADATA_PREFIX + draft.label(key)] = shown
+            room -= 1
+        else:
+            surplus[key] = value
+    if surplus:
+        draft.content.write_whole(semconv.RUN_METADATA, surplus)
+
+
+def _attribute_value(draft: Draft, key: str, value: Json) -> str | int | float | None:
+    """None if the value is too long for an attribute of its own."""
+    if is_secret_name(key):
+        value = draft.masker.value(value, secret=True)
+    kind = type(value)
+    if kind is bool or (kind is int and abs(value) < 2**63) or (kind is float and math.isfinite(value)):
+        return value  # type: ignore[no-any-return]
+    if kind is str or kind is float:
+        text = draft.masker.label(str(value)) if len(str(value)) <= _LONGEST_VALUE else None
+    else:
+        text = draft.masker.json(value).decode()
+    return text if text is not None and len(text) <= _LONGEST_VALUE and draft.content.layout.fits(text) else None

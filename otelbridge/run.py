@@ -1,0 +1,117 @@
+"""What every source produces and the mapping consumes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, TypeAlias
+from uuid import UUID
+
+Json: TypeAlias = Any
+"""Plain data that nobody changes any more: dicts, lists and scalars."""
+
+Outcome: TypeAlias = Literal["success", "error", "interrupted", "cancelled", "incomplete"]
+
+THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
+
+FRAMEWORK_KEYS = frozenset(
+    {
+        *("thread_id", "assistant_id", "graph_id", "checkpoint_id", "checkpoint_ns", "usage_metadata", "lc_versions"),
+        *("langgraph_node", "langgraph_step", "langgraph_path", "langgraph_triggers", "langgraph_checkpoint_ns"),
+        *("ls_provider", "ls_model_name", "ls_model_type", "ls_temperature", "ls_max_tokens", "ls_stop"),
+        *("ls_invocation_params", "ls_integration", "ls_method", "ls_run_depth"),
+    }
+)
+"""Metadata that describes the run's structure, as opposed to what the user put there."""
+
+
+class Failure(NamedTuple):
+    type: str
+    message: str = ""
+    stack: str = ""
+
+
+@dataclass(slots=True, eq=False)
+class Run:
+    """One step. Inputs, outputs and metadata have the shapes that LangSmith's clients send."""
+
+    id: UUID
+    trace_id: UUID
+    """The root run's id."""
+    name: str
+    run_type: str
+    start_ns: int
+    parent_id: UUID | None = None
+    parent: Run | None = None
+    """The parent, if the source has it. Only its metadata and its own parent are read."""
+    metadata: dict[str, Json] = field(default_factory=dict)
+    tags: Sequence[str] = ()
+    project: str | None = None
+    inputs: Json = None
+    outputs: Json = None
+    end_ns: int = 0
+    outcome: Outcome = "incomplete"
+    failure: Failure | None = None
+
+    # Model and tool calls
+    parameters: Mapping[str, Json] | None = None
+    first_token_ns: int | None = None
+    tool_call_id: str | None = None
+    tool_description: str | None = None
+
+    # LangGraph
+    is_graph: bool = False
+    """True if the source knows. The mapping also recognises a graph by its nodes."""
+    checkpoint_id: str | None = None
+    resumes: bool = False
+    forked_from: str | None = None
+    interrupts: list[Json] | None = None
+
+
+@dataclass(slots=True, eq=False)
+class StoreCall(Run):
+    """A LangGraph Store call. It sits in the tree like a run; `name` is the Store's class."""
+
+    method: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Feedback:
+    id: UUID
+    run_id: UUID
+    key: str
+    time_ns: int
+    score: float | None = None
+    label: str | None = None
+    comment: str | None = None
+
+
+def identifier(value: Json) -> str | None:
+    """An id from metadata as a plain string. The number 0 is an id; an empty string is not."""
+    return str(value) if type(value) in (str, int, float) and value != "" else None
+
+
+def thread_key(metadata: Mapping[str, Json]) -> str | None:
+    """The metadata key that names the thread, if one does."""
+    for key in THREAD_KEYS:
+        if key in metadata and identifier(metadata[key]):
+            return key
+    return None
+
+
+def thread_of(run: Run | None) -> str | None:
+    """The thread that a run names or inherits."""
+    while run is not None:
+        if key := thread_key(run.metadata):
+            return str(run.metadata[key])
+        run = run.parent
+    return None
+
+
+def assistant_of(run: Run | None) -> str | None:
+    """The assistant that a run names or inherits."""
+    while run is not None:
+        if "assistant_id" in run.metadata and (assistant := identifier(run.metadata["assistant_id"])):
+            return assistant
+        run = run.parent
+    return None

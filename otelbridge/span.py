@@ -1,0 +1,31 @@
+"""What the mapping produces and delivery consumes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, TypeAlias
+
+AttributeValue: TypeAlias = str | bool | int | float | tuple[str, ...]
+Attributes: TypeAlias = dict[str, AttributeValue]
+
+
+class SpanAddress(NamedTuple):
+    trace_id: bytes
+    span_id: bytes
+
+
+@dataclass(slots=True)
+class Span:
+    trace_id: bytes
+    span_id: bytes
+    parent_span_id: bytes | None
+    name: str
+    start_ns: int
+    end_ns: int
+    attributes: Attributes
+    is_client: bool = False
+    error: str | None = None
+    """The status message of a failed span."""
+    exception: Attributes | None = None
+    link: SpanAddress | None = None
+    whole_values: Sequence[bytes] = ()
+    """Values that the attributes had to cut, for the content store."""
