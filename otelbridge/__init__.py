@@ -16,6 +16,10 @@ _HOMES = {
     "instrument": "bridge",
     "SettingError": "settings",
     "SpanExporter": "exporter",
+    "connect": "query",
+    "Thread": "query",
+    "Trace": "query",
+    "Run": "query",
     "use_thread": "sources.inprocess.threads",
 }
 

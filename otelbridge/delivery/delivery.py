@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import TypedDict, cast
@@ -60,10 +60,15 @@ class ContentOutlet(Outlet):
 
 
 class Delivery:
-    """`add` spans, then `send` them. `add` sends by itself whenever a batch is full."""
+    """`add` spans, then `send` them. `add` sends by itself whenever a batch is full.
 
-    def __init__(self, settings: Settings) -> None:
+    A `durable` delivery sends only by way of the spool, and holds on to what the spool has no room for.
+    """
+
+    def __init__(self, settings: Settings, *, durable: bool = False) -> None:
         self._settings = settings
+        self._durable = durable
+        self._ready: deque[tuple[Outlet, Batch]] = deque()
         self._content = ContentOutlet(settings, settings.content_store) if settings.content_store else None
         self.outlet = Outlet(
             settings,
@@ -79,27 +84,34 @@ class Delivery:
     def add(self, span: Span, service: str | None = None) -> None:
         """`service` names the span's service, unless the settings do."""
         encoded = encode_span(span)
-        if self._content:
-            for value in span.whole_values:
-                self._content.sender.submit(Batch(value, 1))
         with self._lock:
-            if self._gathered_bytes + len(encoded) > BATCH_BYTES:
+            if span.whole_values and self._content:
+                self._ready += [(self._content, Batch(value, 1)) for value in span.whole_values]
+                self.send()
+            elif self._gathered_bytes + len(encoded) > BATCH_BYTES:
                 self.send()
             self._gathered[self._resource(service)].append(encoded)
             self._gathered_bytes += len(encoded)
 
-    def send(self) -> None:
-        """Hands the gathered spans to the sender."""
+    def send(self) -> bool:
+        """Hands the gathered spans to the sender. False if a durable delivery still has some that are not on disk."""
         with self._lock:
             if self._gathered:
-                self.outlet.sender.submit(_batch(self._gathered))
+                self._ready.append((self.outlet, _batch(self._gathered)))
                 self._gathered.clear()
                 self._gathered_bytes = 0
+            while self._ready:
+                outlet, batch = self._ready[0]
+                if not self._durable:
+                    outlet.sender.submit(batch)
+                elif not outlet.sender.persist(batch):
+                    return False
+                self._ready.popleft()
+            return True
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
-        self.send()
-        return all([outlet.flush(deadline) for outlet in self._outlets()])  # noqa: C419 - every one must be flushed
+        return all([self.send(), *(outlet.flush(deadline) for outlet in self._outlets())])
 
     def shutdown(self, timeout: float) -> None:
         deadline = time.monotonic() + timeout
@@ -110,7 +122,7 @@ class Delivery:
     def stats(self) -> Stats:
         spooled, spool_bytes = self.outlet.spool.waiting()
         with self._lock:
-            gathered = sum(map(len, self._gathered.values()))
+            gathered = sum(map(len, self._gathered.values())) + sum(batch.spans for _, batch in self._ready)
         return Stats(
             exported=self.outlet.tally.exported,
             pending=gathered + self.outlet.sender.in_memory()[0] + spooled,

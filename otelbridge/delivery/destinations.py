@@ -34,7 +34,8 @@ def identity_of(settings: Settings) -> tuple[str, str]:
     """What makes the destination the same one, tenant included, and apart from that, its credentials."""
     if (otlp := settings.otlp) is None:
         return "local", ""
-    address, credentials = [otlp.protocol, otlp.url], []
+    address = [otlp.protocol, otlp.url]
+    credentials: list[str] = []
     for name, value in sorted(otlp.headers.items()):
         (credentials if _CREDENTIAL_HEADER.search(name) else address).append(f"{name}={value}")
     if otlp.client_certificate:

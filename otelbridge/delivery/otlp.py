@@ -26,7 +26,7 @@ def encode_span(span: Span) -> bytes:
     message = proto.Span(
         trace_id=span.trace_id,
         span_id=span.span_id,
-        parent_span_id=span.parent_span_id,
+        parent_span_id=span.parent_span_id or b"",
         name=span.name,
         kind=proto.Span.SPAN_KIND_CLIENT if span.is_client else proto.Span.SPAN_KIND_INTERNAL,
         start_time_unix_nano=span.start_ns,

@@ -28,10 +28,9 @@ class GrpcTransport:
 
     def __call__(self, payload: bytes) -> Reply:
         channel = self._channel = self._channel or self._connect()
+        export: grpc.UnaryUnaryMultiCallable[bytes, bytes] = channel.unary_unary(_METHOD)
         try:
-            answer: bytes = channel.unary_unary(_METHOD)(
-                payload, timeout=self._otlp.timeout, metadata=tuple(self._otlp.headers.items())
-            )
+            answer = export(payload, timeout=self._otlp.timeout, metadata=tuple(self._otlp.headers.items()))
         except grpc.RpcError as error:
             reply = _failed(error)
             if reply.verdict is Verdict.UNAVAILABLE:

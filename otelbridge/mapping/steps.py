@@ -112,10 +112,10 @@ def _write_result(draft: Draft, result: Json) -> None:
 
 
 def _document(document: Json) -> Json:
-    score = None
+    score: Json = None
     match document:
-        case [dict(inner), int(score) | float(score)]:  # from `similarity_search_with_score`
-            document = inner
+        case [dict(), int() | float()]:  # from `similarity_search_with_score`
+            document, score = document
     fields = as_dict(as_dict(document).get("kwargs") or document)
     content = fields.get("page_content", fields.get("pageContent"))
     if content is None:

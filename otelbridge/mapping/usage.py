@@ -66,8 +66,8 @@ def _count(value: Json) -> int | None:
 
 def _cost(reported: dict[str, Json]) -> float | None:
     for names in (("total_cost",), ("cost",), ("input_cost", "output_cost")):
-        costs = [cost for name in names if type(cost := reported.get(name)) in (int, float) and 0 <= cost < 1e9]
-        if costs:
+        given: list[Json] = [reported.get(name) for name in names]
+        if costs := [cost for cost in given if type(cost) in (int, float) and 0 <= cost < 1e9]:
             return float(sum(costs))
     return None
 
