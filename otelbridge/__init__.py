@@ -5,7 +5,7 @@ from importlib import import_module
 TYPE_CHECKING = False  # `typing` alone would double the time that this import takes
 if TYPE_CHECKING:
     from otelbridge.bridge import Bridge, instrument
-    from otelbridge.exporter import SpanExporter
+    from otelbridge.delivery.span_exporter import SpanExporter
     from otelbridge.settings import SettingError
     from otelbridge.sources.inprocess.threads import use_thread
 
@@ -15,7 +15,7 @@ _HOMES = {
     "Bridge": "bridge",
     "instrument": "bridge",
     "SettingError": "settings",
-    "SpanExporter": "exporter",
+    "SpanExporter": "delivery.span_exporter",
     "connect": "query",
     "Thread": "query",
     "Trace": "query",

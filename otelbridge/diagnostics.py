@@ -1,10 +1,16 @@
 """Counting and reporting trouble without ever raising it into the application."""
 
+import functools
 import logging
 import threading
 import time
 import traceback
 from collections import Counter
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
 
 log = logging.getLogger("otelbridge")
 
@@ -46,3 +52,17 @@ class Tally:
         with self._lock:
             self.dropped[reason] += count
         warn(f"drop {reason}", "lost %d (%s, %d so far): %s", count, reason, self.dropped[reason], explanation)
+
+
+def contained(function: Callable[_P, _T]) -> Callable[_P, _T | None]:
+    """For code of ours that the application calls: a bug in it gives None instead of an exception."""
+
+    @functools.wraps(function)
+    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> _T | None:
+        try:
+            return function(*args, **kwargs)
+        except Exception as error:
+            contain(error)
+            return None
+
+    return guarded

@@ -19,7 +19,7 @@ FRAMEWORK_KEYS = frozenset(
         *("thread_id", "assistant_id", "graph_id", "checkpoint_id", "checkpoint_ns", "usage_metadata", "lc_versions"),
         *("langgraph_node", "langgraph_step", "langgraph_path", "langgraph_triggers", "langgraph_checkpoint_ns"),
         *("ls_provider", "ls_model_name", "ls_model_type", "ls_temperature", "ls_max_tokens", "ls_stop"),
-        *("ls_invocation_params", "ls_integration", "ls_method", "ls_run_depth"),
+        *("ls_invocation_params", "ls_integration", "ls_method", "ls_run_depth", "lc_tool_call_id"),
     }
 )
 """Metadata that describes the run's structure, as opposed to what the user put there."""

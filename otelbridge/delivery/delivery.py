@@ -19,6 +19,9 @@ from otelbridge.settings import Settings
 from otelbridge.span import Attributes, Span
 from otelbridge.storage.spool import Batch, Spool
 
+EXIT_SECONDS = 2.0
+"""How long an exit waits for the destination, before it leaves the rest in the spool."""
+
 
 class Stats(TypedDict):
     exported: int

@@ -79,7 +79,7 @@ class Sender:
         with self._changed:
             self._stopped = True
             self._changed.notify_all()
-        self._park()
+        self.park()
         if lost := self.in_memory()[0]:
             self._queue.clear()
             self._tally.drop("shutdown", lost, f"neither {self._destination} nor the spool took them in time")
@@ -100,7 +100,7 @@ class Sender:
             self._queued_bytes -= len(self._queue.popleft().payload)
             return True
 
-    def _park(self) -> None:
+    def park(self) -> None:
         """Moves the queue to the spool, where a crash cannot take it."""
         while True:
             with self._changed:
@@ -146,7 +146,7 @@ class Sender:
                 for part in left:
                     self._hold(part)
         if left:
-            self._park()
+            self.park()
         return True
 
     def _attempt(self, batch: Batch) -> list[Batch]:

@@ -1,0 +1,140 @@
+"""The route through the application's TracerProvider, whose sampler, processors and exporters then apply."""
+
+from __future__ import annotations
+
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from opentelemetry.context import Context
+from opentelemetry.trace import Span, SpanContext, SpanKind, StatusCode, TracerProvider, set_span_in_context
+
+from otelbridge import semconv
+from otelbridge import span as mapped
+from otelbridge.delivery.delivery import ContentOutlet, Stats
+from otelbridge.delivery.span_exporter import flush_exporters
+from otelbridge.diagnostics import Tally, contain, internal_errors
+from otelbridge.mapping import MODEL_RUN_TYPES, Mapper, Placement, TraceMapper
+from otelbridge.mapping.prices import load_catalogue
+from otelbridge.run import Run, assistant_of, thread_of
+from otelbridge.storage.spool import Batch
+
+
+class ProviderTrace:
+    def __init__(self, route: ProviderRoute) -> None:
+        self._route = route
+        self._under_application_span: set[Run] = set()
+
+    def start(self, run: Run, above: Span, parent: Span | None) -> Span:
+        if parent is not None and above is not parent:
+            self._under_application_span.add(run)
+        return self._route.start(run, above)
+
+    def end(self, run: Run, span: Span) -> None:
+        nested = run in self._under_application_span
+        self._under_application_span.discard(run)
+        if span.is_recording():
+            self._route.finish(self, run, span, nested)
+
+
+class ProviderRoute:
+    def __init__(self, mapper: Mapper, provider: TracerProvider) -> None:
+        self._mapper = mapper
+        self._provider: Any = provider
+        self._tracer = provider.get_tracer("otelbridge", schema_url=semconv.SCHEMA_URL)
+        self._catalogue_wanted = False
+        self.after_fork()
+        self._content: ContentOutlet | None = self._content_outlet()
+
+    def after_fork(self) -> None:
+        self._tally = Tally()
+        self._lock = threading.RLock()
+        self._traces: WeakKeyDictionary[ProviderTrace, TraceMapper] = WeakKeyDictionary()
+        self._content = None
+
+    def open_trace(self) -> ProviderTrace:
+        return ProviderTrace(self)
+
+    def start(self, run: Run, above: Span) -> Span:
+        is_model = run.run_type in MODEL_RUN_TYPES
+        if is_model and not self._catalogue_wanted:  # it loads while the model is thinking
+            self._catalogue_wanted = True
+            threading.Thread(target=load_catalogue, name="otelbridge-prices", daemon=True).start()
+        known: mapped.Attributes = {}
+        if run.parent_id is None:  # for a sampler that goes by thread
+            self._mapper.identify(known, thread_of(run), assistant_of(run))
+        name, kind = self._mapper.masker.label(run.name), SpanKind.CLIENT if is_model else SpanKind.INTERNAL
+        return self._tracer.start_span(name, set_span_in_context(above), kind, known, start_time=run.start_ns)
+
+    def finish(self, trace: ProviderTrace, run: Run, span: Span, under_application_span: bool) -> None:
+        ids = span.get_span_context()
+        placement = Placement(ids.trace_id.to_bytes(16), ids.span_id.to_bytes(8), None, under_application_span)
+        try:
+            with self._lock:
+                if (mapper := self._traces.get(trace)) is None:
+                    mapper = self._traces[trace] = self._mapper.trace()
+                result = mapper.map(run, placement)
+                for value in result.whole_values:
+                    self._content = self._content or self._content_outlet()
+                    if self._content:
+                        self._content.sender.submit(Batch(value, 1))
+        except Exception as error:
+            contain(error)
+            self._tally.drop("internal_error", 1, "a run could not be mapped")
+            span.end()
+        else:
+            self._complete(span, result)
+
+    def export(self, span: mapped.Span) -> None:
+        """For a span that is no run's, such as feedback."""
+        self._complete(self._tracer.start_span(span.name, Context(), start_time=span.start_ns), span)
+
+    def flush(self, timeout: float) -> bool:
+        deadline, flushed = time.monotonic() + timeout, []
+
+        def flush_provider() -> None:
+            force_flush = getattr(self._provider, "force_flush", None)
+            flushed.append(force_flush is None or force_flush(int(timeout * 1000)))
+
+        # The SDK does not keep to its time-out. At exit no thread can start, but then the SDK flushes by itself.
+        with suppress(RuntimeError):
+            (thread := threading.Thread(target=flush_provider, name="otelbridge-flush", daemon=True)).start()
+            thread.join(timeout)
+        content = self._content is None or self._content.flush(deadline)
+        return all([flushed == [True], content, flush_exporters(deadline)])
+
+    def shutdown(self, deadline: float) -> None:
+        """Flushes the provider and leaves it running: it is the application's."""
+        self.flush(max(deadline - time.monotonic(), 0))
+        if self._content:
+            self._content.sender.stop(deadline)
+
+    def stats(self) -> Stats:
+        """Here a span counts as exported once the provider has it."""
+        return Stats(
+            exported=self._tally.exported,
+            pending=0,
+            spooled=0,
+            spool_bytes=0,
+            dropped={**self._tally.dropped, **(self._content.losses() if self._content else {})},
+            internal_errors=internal_errors.total(),
+            problem=self._content.sender.problem if self._content else None,
+        )
+
+    def _content_outlet(self) -> ContentOutlet | None:
+        settings = self._mapper.settings
+        return ContentOutlet(settings, settings.content_store) if settings.content_store else None
+
+    def _complete(self, span: Span, result: mapped.Span) -> None:
+        span.update_name(result.name)
+        span.set_attributes(result.attributes)
+        if result.error is not None:
+            span.set_status(StatusCode.ERROR, result.error)
+        if result.exception:
+            span.add_event("exception", result.exception, result.end_ns)
+        if result.link:
+            span.add_link(SpanContext(*map(int.from_bytes, result.link), is_remote=False))
+        span.end(result.end_ns)
+        self._tally.export(1)

@@ -1,0 +1,1 @@
+"""Runs observed inside the application: LangChain callbacks, LangGraph and LangSmith's decorators."""

@@ -1,0 +1,128 @@
+"""LangChain's callbacks, as runs."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+from uuid import UUID
+
+from langchain_core.tracers.base import BaseTracer
+from langsmith.run_helpers import get_tracing_context
+
+from otelbridge.diagnostics import contained
+from otelbridge.run import Run
+from otelbridge.sources.inprocess.nesting import claim_call
+from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
+from otelbridge.sources.inprocess.snapshot import snapshot
+
+
+class _Callbacks:
+    """Kept apart from its LangChain base class, whose signatures spell out arguments that we pass on unread."""
+
+    run_inline = True  # a callback on another thread would not see the caller's context
+    ignore_llm = ignore_chat_model = ignore_chain = ignore_agent = ignore_retriever = False
+    ignore_retry = ignore_custom_event = True
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self._recorder = recorder
+
+    def __deepcopy__(self, memo: object) -> "_Callbacks":
+        return self
+
+    @contained
+    def on_chain_start(self, serialized: Any, inputs: Any, **event: Any) -> None:
+        self._start(event.get("run_type") or "chain", serialized, _wrapped("input", inputs), event)
+
+    @contained
+    def on_chat_model_start(self, serialized: Any, messages: Any, **event: Any) -> None:
+        self._start_model(serialized, {"messages": messages[0]}, event)
+
+    @contained
+    def on_llm_start(self, serialized: Any, prompts: Any, **event: Any) -> None:
+        self._start_model(serialized, {"prompts": prompts}, event)
+
+    @contained
+    def on_retriever_start(self, serialized: Any, query: Any, **event: Any) -> None:
+        claim_call(self._start("retriever", serialized, {"query": query}, event))
+
+    @contained
+    def on_tool_start(self, serialized: Any, input_str: str, **event: Any) -> None:
+        arguments = event.get("inputs")
+        run = self._start("tool", serialized, {"input": input_str} if arguments is None else arguments, event).run
+        run.tool_call_id, run.tool_description = event.get("tool_call_id"), (serialized or {}).get("description")
+
+    def on_llm_new_token(self, *chunk: Any, run_id: UUID, **event: Any) -> None:
+        if (opened := self._recorder.find(run_id)) and opened.run.first_token_ns is None:
+            opened.run.first_token_ns = time.time_ns()
+
+    on_stream_event = on_llm_new_token
+
+    @contained
+    def on_chain_end(self, outputs: Any, **event: Any) -> None:
+        self._end(event, _wrapped("output", outputs))
+
+    @contained
+    def on_llm_end(self, response: Any, **event: Any) -> None:
+        self._end(event, _generations(response))
+
+    @contained
+    def on_retriever_end(self, documents: Any, **event: Any) -> None:
+        self._end(event, {"documents": documents})
+
+    @contained
+    def on_tool_end(self, output: Any, **event: Any) -> None:
+        self._end(event, {"output": output})
+
+    @contained
+    def on_chain_error(self, error: BaseException, **event: Any) -> None:
+        # A broken or closed stream comes with what had arrived.
+        self._end(event, _generations(event.get("response")), error)
+
+    on_llm_error = on_retriever_error = on_tool_error = on_chain_error
+
+    def _persist_run(self, run: object) -> None:
+        """Required of a tracer, but only the callbacks that we replace call it."""
+
+    def _start(self, run_type: str, serialized: Any, inputs: Any, event: dict[str, Any]) -> OpenRun:
+        run_id, parent_id, metadata = event["run_id"], event.get("parent_run_id"), event.get("metadata") or {}
+        name = str(event.get("name") or _name_in(serialized or {}))
+        run = Run(run_id, run_id, name, run_type, time.time_ns(), parent_id, None, metadata)
+        if tags := event.get("tags"):
+            run.tags = list(map(str, tags))
+        if parent_id is not None:
+            return self._recorder.start(run, inputs)
+        ambient = get_tracing_context()  # what `langsmith.tracing_context()` set, which reaches no callback
+        run.project, run.metadata = ambient["project_name"], {**(ambient["metadata"] or {}), **metadata}
+        opened = self._recorder.start(run, inputs)
+        opened.defaults = {**opened.defaults, **snapshot(ambient["metadata"] or {}, opened.copies)}
+        return opened
+
+    def _start_model(self, serialized: Any, inputs: Any, event: dict[str, Any]) -> None:
+        opened = self._start("llm", serialized, inputs, event)
+        if opened.recorded:
+            opened.run.parameters = snapshot(event.get("invocation_params") or {}, opened.copies)
+        claim_call(opened)
+
+    def _end(self, event: dict[str, Any], outputs: Any, error: BaseException | None = None) -> None:
+        if opened := self._recorder.find(event["run_id"]):
+            if event.get("inputs") is not None:  # a streamed chain learns its input last
+                self._recorder.set_inputs(opened, _wrapped("input", event["inputs"]))
+            self._recorder.end(opened, outputs, error)
+
+
+class Handler(_Callbacks, BaseTracer):  # type: ignore[misc]
+    """A tracer by type, since LangGraph applies a node's `trace_policy` only to what tracers see."""
+
+
+def _wrapped(key: str, value: Any) -> Any:
+    return value if isinstance(value, dict) else {key: value}
+
+
+def _name_in(serialized: Mapping[str, Any]) -> Any:
+    return serialized.get("name") or serialized.get("id", ["Unnamed"])[-1]
+
+
+def _generations(response: Any) -> Any:
+    if response is None or not response.generations:
+        return None
+    return {"generations": response.generations[0], "llm_output": response.llm_output}

@@ -1,0 +1,125 @@
+"""Every patch that otelbridge makes to a framework, each with its reason and its undoing."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from contextvars import ContextVar
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from otelbridge.diagnostics import log
+from otelbridge.sources.inprocess import graphs, nesting, store_calls
+from otelbridge.sources.inprocess.nesting import CallFor, Function
+from otelbridge.sources.inprocess.recorder import Recorder
+
+_T = TypeVar("_T")
+_Patch = tuple[str, Callable[[Function, Recorder], Function]]
+"""A target as `module:name` or `module:Class.name`, and what wraps it."""
+
+
+def install(recorder: Recorder, undo: ExitStack) -> None:
+    """Patches whichever frameworks are installed. Closing `undo` restores them."""
+    if find_spec("langchain_core"):
+        _register_handler(recorder, undo)
+    moved = []
+    for package, patches in (("langchain_core", _langchain), ("langgraph", _langgraph), ("langsmith", _langsmith)):
+        if find_spec(package):
+            for target, wrap in patches():
+                try:
+                    replace(target, wrap, recorder, undo)
+                except (ImportError, AttributeError, KeyError):
+                    moved.append(target)
+    if moved:
+        log.warning(
+            "otelbridge: this version of LangChain, LangGraph or LangSmith has no %s. "
+            "Tracing goes on, but some nesting or detail will be missing.",
+            ", ".join(moved),
+        )
+
+
+def replace(target: str, wrap: Callable[[Function, _T], Function], argument: _T, undo: ExitStack) -> None:
+    module, _, path = target.partition(":")
+    *classes, name = path.split(".")
+    owner: Any = functools.reduce(getattr, classes, import_module(module))
+    original = vars(owner)[name]
+    wrapper = functools.wraps(original)(wrap(original, argument))
+    setattr(owner, name, wrapper)
+
+    @undo.callback
+    def restore() -> None:
+        if vars(owner).get(name) is wrapper:  # else another tool has wrapped ours, which now records nothing
+            setattr(owner, name, original)
+
+
+def _register_handler(recorder: Recorder, undo: ExitStack) -> None:
+    from langchain_core.tracers import context
+
+    from otelbridge.sources.inprocess.callbacks import Handler
+
+    # As a default, the handler is found from every thread and task.
+    handler = ContextVar("otelbridge.handler", default=Handler(recorder))  # noqa: B039
+    context.register_configure_hook(handler, inheritable=True)
+
+    @undo.callback
+    def unregister() -> None:
+        context._configure_hooks[:] = [hook for hook in context._configure_hooks if hook[0] is not handler]
+
+
+def _langchain() -> Iterator[_Patch]:
+    # Makes a chain or a tool current, and reads its `configurable`.
+    yield "langchain_core.runnables.config:_set_config_context", nesting.around_config_context
+
+    # Models and retrievers never pass through the function above.
+    chat_model = "langchain_core.language_models.chat_models:BaseChatModel"
+    for model in (chat_model, "langchain_core.language_models.llms:BaseLLM"):
+        for method in ("invoke", "ainvoke", "stream", "astream"):
+            yield f"{model}.{method}", _making_current(nesting.starting_its_run)
+    for method in ("invoke", "ainvoke"):
+        yield f"langchain_core.retrievers:BaseRetriever.{method}", _making_current(nesting.starting_its_run)
+
+    # `generate()` starts several runs at once, and works through them here.
+    for method in ("_generate_with_cache", "_agenerate_with_cache"):
+        yield f"{chat_model}.{method}", _making_current(nesting.given_its_run)
+
+
+def _langgraph() -> Iterator[_Patch]:
+    # Makes a node current, and reads its checkpoint id.
+    yield "langgraph._internal._runnable:_set_config_context", nesting.around_config_context
+
+    # LangGraph's own pause and resume callbacks do not reach a globally registered handler.
+    yield "langgraph.pregel._loop:PregelLoop._first", graphs.around_first_step
+    yield "langgraph.pregel._loop:PregelLoop._suppress_interrupt", graphs.around_loop_exit
+
+    # Stores have no callbacks.
+    for store in ("langgraph.store.base:BaseStore", "langgraph.store.base.batch:AsyncBatchedBaseStore"):
+        for method in store_calls.METHODS:
+            wrap = functools.partial(store_calls.around_store_method, method=method)
+            yield f"{store}.{method}", wrap
+            yield f"{store}.a{method}", wrap
+
+
+def _langsmith() -> Iterator[_Patch]:
+    from otelbridge.sources.inprocess import traceable
+
+    # Neither `@traceable` nor `trace` has a listener.
+    yield "langsmith.run_helpers:_setup_run", traceable.around_setup
+    yield "langsmith.run_helpers:_container_end", traceable.around_end
+    for prefix in ("", "a"):
+        yield f"langsmith.run_helpers:trace.__{prefix}enter__", traceable.around_enter
+        yield f"langsmith.run_helpers:trace.__{prefix}exit__", traceable.around_exit
+
+
+def _making_current(call_for: Callable[[Recorder], CallFor]) -> Callable[[Function, Recorder], Function]:
+    def wrap(original: Function, recorder: Recorder) -> Function:
+        for is_kind, around in (
+            (inspect.isasyncgenfunction, nesting.around_async_generator),
+            (inspect.isgeneratorfunction, nesting.around_generator),
+            (inspect.iscoroutinefunction, nesting.around_coroutine),
+        ):
+            if is_kind(original):
+                return around(original, call_for(recorder))
+        return nesting.around_function(original, call_for(recorder))
+
+    return wrap
