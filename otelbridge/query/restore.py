@@ -32,7 +32,7 @@ class Restorer:
     ) -> None:
         self._stored = stored
         self._spans = list(spans)  # keeps their ids from being reused
-        self._by_key: dict[str, _Attributes] | None = None
+        self._by_key: dict[str | None, _Attributes] | None = None
         self._restored: dict[_Place, Restored] = {}
         self._flawed: dict[int, Json] = {id(MISSING): MISSING}
         """Values with something cut or missing inside, by id."""
@@ -60,7 +60,7 @@ class Restorer:
 
     def _span(self, key: str) -> _Attributes | None:
         if self._by_key is None:
-            self._by_key = {key: span for span in self._spans if (key := _key_of(span))}
+            self._by_key = {_key_of(span): span for span in self._spans}
         return self._by_key.get(key)
 
 

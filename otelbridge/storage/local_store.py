@@ -1,31 +1,113 @@
-"""The local store: spans in one SQLite file."""
+"""Writes to the local store, and keeps it under its size cap. Any number of processes may write and read at once."""
 
-import sqlite3
-from contextlib import closing
+from sqlite3 import Connection
 
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+import msgspec
+from filelock import FileLock
 
 from otelbridge import semconv
+from otelbridge.diagnostics import warn
 from otelbridge.settings import Settings
 from otelbridge.storage.files import private_file
+from otelbridge.storage.local_database import FILE_NAME, LATEST_NS, SCHEMA, connection, pragma, version_of
+from otelbridge.storage.local_record import Record, records_of
 
-_SCHEMA = """
-PRAGMA journal_mode = WAL;
-CREATE TABLE IF NOT EXISTS spans (
-    trace_id BLOB, span_id BLOB, thread_id TEXT, resource BLOB, span BLOB, UNIQUE (trace_id, span_id)
-);
+_FILL_AFTER_REMOVAL = 0.9  # so that the next batch does not have to make room again
+_CAP_BYTES_PER_REMEMBERED_THREAD = 4096
+
+_ADD_SPAN = """
+INSERT INTO spans VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (trace_id, span_id) DO UPDATE
+SET start_ns = excluded.start_ns, standing = excluded.standing, trouble = excluded.trouble, record = excluded.record
+WHERE excluded.standing > standing
 """
+_KEEP_LATEST = "DO UPDATE SET last_ns = excluded.last_ns WHERE excluded.last_ns > last_ns"
+_ADD_TURN = f"INSERT INTO turns VALUES (?, ?, ?) ON CONFLICT (thread_id, trace_id) {_KEEP_LATEST}"
+_ADD_UNIT = f"INSERT INTO units VALUES (?, ?, ?) ON CONFLICT (is_thread, id) {_KEEP_LATEST}"
+
+_encode = msgspec.msgpack.Encoder().encode
 
 
 def write_spans(settings: Settings, request: bytes) -> None:
-    """Stores an OTLP export request. A span that is there already is left as it is."""
-    rows = [
-        (span.trace_id, span.span_id, thread, resource_spans.resource.SerializeToString(), span.SerializeToString())
-        for resource_spans in ExportTraceServiceRequest.FromString(request).resource_spans
-        for scope_spans in resource_spans.scope_spans
-        for span in scope_spans.spans
-        for thread in [next((a.value.string_value for a in span.attributes if a.key == semconv.THREAD_ID), None)]
-    ]
-    with closing(sqlite3.connect(private_file(settings.data_dir / "store.sqlite"))) as database, database:
-        database.executescript(_SCHEMA)
-        database.executemany("INSERT OR IGNORE INTO spans VALUES (?, ?, ?, ?, ?)", rows)
+    """Stores an OTLP export request. A span that is there already stays, unless it was an unfinished run."""
+    spans, latest = [], dict[tuple[str | None, str], int]()
+    for record in records_of(request):
+        record.start_ns = min(record.start_ns, LATEST_NS)
+        spans.append(_row(record))
+        turn = _text(record, semconv.THREAD_ID), record.trace_id
+        latest[turn] = max(record.start_ns, latest.get(turn, 0))
+    turns = [(thread, trace, ns) for (thread, trace), ns in latest.items() if thread]
+    units = [(bool(thread), thread or trace, ns) for (thread, trace), ns in latest.items()]
+
+    path = private_file(settings.data_dir / FILE_NAME)
+    with connection(path) as database:
+        if not version_of(database):
+            with FileLock(f"{path}.lock", mode=0o600):  # SQLite does not wait for its turn to switch to WAL
+                if not version_of(database):
+                    database.executescript(SCHEMA)
+        database.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 0; BEGIN IMMEDIATE")
+        database.executemany(_ADD_SPAN, spans)
+        database.executemany(_ADD_TURN, turns)
+        database.executemany(_ADD_UNIT, units)
+        is_full = _bytes_used(database) > settings.store_bytes
+        if is_full:
+            _make_room(database, settings.store_bytes)
+        database.commit()
+        if is_full:
+            database.executescript("PRAGMA incremental_vacuum")
+
+
+def _row(record: Record) -> tuple[object, ...]:
+    outcome = _text(record, semconv.RUN_OUTCOME)
+    return (
+        record.trace_id,
+        record.span_id,
+        record.start_ns,
+        record.standing,
+        _text(record, semconv.RUN_ID),
+        None if outcome == "success" else outcome,
+        _text(record, semconv.FEEDBACK_RUN_ID),
+        _encode(record),
+    )
+
+
+def _text(record: Record, attribute: str) -> str | None:
+    return None if (value := record.attributes.get(attribute)) is None else str(value)
+
+
+def _bytes_used(database: Connection) -> int:
+    return (pragma(database, "page_count") - pragma(database, "freelist_count")) * pragma(database, "page_size")
+
+
+def _make_room(database: Connection, cap: int) -> None:
+    """Removes the threads that have been quiet the longest, and remembers their ids so that readers can say so."""
+    threads = traces = 0
+    while _bytes_used(database) > cap * _FILL_AFTER_REMOVAL:
+        oldest = database.execute("SELECT is_thread, id FROM units ORDER BY last_ns LIMIT 2").fetchall()
+        if not oldest or (len(oldest) == 1 and _bytes_used(database) <= cap):
+            break
+        is_thread, unit = oldest[0]
+        if is_thread:
+            database.execute("INSERT OR REPLACE INTO removed VALUES (?)", [unit])
+            turns = database.execute("SELECT trace_id FROM turns WHERE thread_id = ? ORDER BY last_ns", [unit])
+            trace_ids = [trace_id for (trace_id,) in turns]
+            if len(oldest) == 1 and len(trace_ids) > 1:  # one thread fills the store, so it loses its older half
+                traces += sum(_remove(database, trace_id, unit) for trace_id in trace_ids[: len(trace_ids) // 2])
+                continue
+            for trace_id in trace_ids:
+                _remove(database, trace_id, unit)
+            threads += 1
+        else:
+            traces += _remove(database, unit, None)
+        database.execute("DELETE FROM units WHERE is_thread = ? AND id = ?", [is_thread, unit])
+    remembered = cap // _CAP_BYTES_PER_REMEMBERED_THREAD
+    database.execute("DELETE FROM removed WHERE rowid <= (SELECT max(rowid) FROM removed) - ?", [remembered])
+    message = "the local store is full (OTELBRIDGE_STORE_MB is %g); removed the oldest threads (%d) and traces (%d)"
+    warn("store full", message, cap / 2**20, threads, traces)
+
+
+def _remove(database: Connection, trace_id: str, thread_id: str | None) -> bool:
+    """Threads that share a trace refer to each other's content, so its spans go with the last of them."""
+    database.execute("DELETE FROM turns WHERE thread_id = ? AND trace_id = ?", [thread_id, trace_id])
+    if database.execute("SELECT 1 FROM turns WHERE trace_id = ?", [trace_id]).fetchone():
+        return False
+    return database.execute("DELETE FROM spans WHERE trace_id = ?", [trace_id]).rowcount > 0
