@@ -20,7 +20,7 @@ _MARKER_ROOM = 260
 _REFERENCE = b'{%%s"%s":"%%s"}' % markers.REFERENCE.encode()
 
 # In the GenAI arrays a marker is dressed as an element, for viewers that know nothing of markers.
-_MESSAGE = b'"role":"system","parts":[{"type":"text","content":"[%d messages recorded elsewhere]"}],'
+_MESSAGE = b'"role":"system","parts":[{"type":"text","content":"[%d message(s) recorded elsewhere]"}],'
 _DISGUISES = {"prompt": _MESSAGE, "reply": _MESSAGE, "tools": b'"type":"reference","name":"%d recorded elsewhere",'}
 
 

@@ -56,9 +56,11 @@ class Lineage:
                 role = "node"
             elif tag.startswith("retry:attempt:") and (number := tag.rpartition(":")[2][:9]).isdecimal():
                 attempt = int(number)
-        if role == "node":
+        is_called_task = _is_called_task(run)
+        if role == "node" or (is_called_task and run.parent and _task_of(run) != _task_of(run.parent)):
+            role = "node"
             attempt = _count_attempt(run, siblings)
-            siblings.has_node |= not _is_called_task(run)
+            siblings.has_node |= not is_called_task
             if outcome == "interrupted":
                 siblings.has_paused_node = True
                 siblings.interrupts += run.interrupts or ()
@@ -84,17 +86,21 @@ def _agreed(own: str | None, below: set[str], report_to: set[str]) -> str | None
 
 def _count_attempt(node: Run, siblings: _Below) -> int:
     """Attempts at one task are siblings with the same checkpoint namespace."""
-    task = as_text(node.metadata.get("langgraph_checkpoint_ns"))
+    task = _task_of(node)
     attempt = siblings.failures.get(task, 0) + 1
     if task and node.outcome in ("error", "cancelled"):  # an attempt that timed out was cancelled
         siblings.failures[task] = attempt
     return attempt
 
 
-def _is_called_task(node: Run) -> bool:
-    """A task of the functional API can be called from anywhere, so its parent need not be a graph."""
-    match node.metadata.get("langgraph_path"):
-        case ["__pregel_push", [*_caller], *_]:
+def _task_of(run: Run) -> str | None:
+    return as_text(run.metadata.get("langgraph_checkpoint_ns"))
+
+
+def _is_called_task(run: Run) -> bool:
+    """Whether the run is, or is inside, a task of the functional API. Those have no tag, and any run can call one."""
+    match run.metadata.get("langgraph_path"):
+        case ["__pregel_push", list() | tuple(), *_]:
             return True
     return False
 

@@ -60,10 +60,12 @@ class Spool:
         with self._lock:
             if time.monotonic() - self._scanned >= _RESCAN_SECONDS + len(self._files) / 1000:
                 self._scan()
-            if size > self._capacity or (not evict and self._size + size > self._capacity):
+            if evict and size > self._capacity:
                 return False
+            if not evict and self._files and self._size + size > self._capacity:
+                return False  # an empty spool takes any batch, or a large one could never pass
             try:
-                while self._size + size > self._capacity:
+                while evict and self._size + size > self._capacity:
                     self._evict_oldest()
                 self._write(name, zlib.crc32(batch.payload).to_bytes(4) + batch.payload)
             except OSError as error:
@@ -129,6 +131,9 @@ class Spool:
                 stream.flush()
                 os.fsync(stream.fileno())
             partial.rename(self._directory / name)
+            if os.name == "posix":  # so that the new name survives a power cut too
+                os.fsync(directory := os.open(self._directory, os.O_RDONLY))
+                os.close(directory)
         finally:
             partial.unlink(missing_ok=True)
 

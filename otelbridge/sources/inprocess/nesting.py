@@ -126,8 +126,20 @@ def starting_its_run(recorder: Recorder) -> CallFor:
 
 
 def given_its_run(recorder: Recorder) -> CallFor:
-    """For a model's inner methods, which take a run manager."""
+    """For a chat model's inner methods, which take a run manager."""
     return lambda args, kwargs: Call(recorder, recorder.find(getattr(kwargs.get("run_manager"), "run_id", None)))
+
+
+def given_its_runs(recorder: Recorder) -> CallFor:
+    """For a text model's, which serve several runs with one request. The first run gets it."""
+
+    def call_for(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Call:
+        match args:
+            case [_model, _prompts, _stop, [manager, *_]]:
+                return Call(recorder, recorder.find(getattr(manager, "run_id", None)))
+        return Call(recorder)
+
+    return call_for
 
 
 def around_config_context(original: Function, recorder: Recorder) -> Function:

@@ -73,15 +73,17 @@ def _langchain() -> Iterator[_Patch]:
 
     # Models and retrievers never pass through the function above.
     chat_model = "langchain_core.language_models.chat_models:BaseChatModel"
-    for model in (chat_model, "langchain_core.language_models.llms:BaseLLM"):
+    text_model = "langchain_core.language_models.llms:BaseLLM"
+    for model in (chat_model, text_model):
         for method in ("invoke", "ainvoke", "stream", "astream"):
             yield f"{model}.{method}", _making_current(nesting.starting_its_run)
     for method in ("invoke", "ainvoke"):
         yield f"langchain_core.retrievers:BaseRetriever.{method}", _making_current(nesting.starting_its_run)
 
     # `generate()` starts several runs at once, and works through them here.
-    for method in ("_generate_with_cache", "_agenerate_with_cache"):
-        yield f"{chat_model}.{method}", _making_current(nesting.given_its_run)
+    for method in ("_generate", "_agenerate"):
+        yield f"{chat_model}.{method}_with_cache", _making_current(nesting.given_its_run)
+        yield f"{text_model}.{method}_helper", _making_current(nesting.given_its_runs)
 
 
 def _langgraph() -> Iterator[_Patch]:
