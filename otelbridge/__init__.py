@@ -16,6 +16,7 @@ _HOMES = {
     "instrument": "bridge",
     "SettingError": "settings",
     "SpanExporter": "delivery.span_exporter",
+    "feedback": "evals.feedback",
     "connect": "query",
     "Thread": "query",
     "Trace": "query",

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
+from uuid import UUID
 
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider as SdkTracerProvider
@@ -17,10 +18,11 @@ from otelbridge.diagnostics import contained
 from otelbridge.lifecycle import Lifecycle
 from otelbridge.mapping import Mapper
 from otelbridge.routes.own_delivery import OwnRoute
+from otelbridge.run import assistant_of, thread_of
 from otelbridge.settings import ATTRIBUTE_LIMIT, Prices, SettingError, Settings, load_settings
 from otelbridge.sources.inprocess import patches
 from otelbridge.sources.inprocess.recorder import Recorder, TraceRoute
-from otelbridge.span import Span
+from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.pauses import DiskPauses
 
 if TYPE_CHECKING:
@@ -119,6 +121,17 @@ class Bridge:
         for route in self._routes[-1:]:
             route.export(span)
 
+    def locate(self, run_id: UUID) -> tuple[SpanAddress, str | None, str | None] | None:
+        """The span, thread and assistant of a run that is open in this process, or ended here lately."""
+        if opened := self._recorder.find(run_id):
+            ids = opened.span.get_span_context()
+            address = SpanAddress(ids.trace_id.to_bytes(16), ids.span_id.to_bytes(8))
+            return address, thread_of(opened.run), assistant_of(opened.run)
+        if self._routes and isinstance(route := self._routes[-1], OwnRoute):
+            route.map_finished()
+        known = self.mapper.recent.get(run_id.int)
+        return known and (SpanAddress(*known[0]), known[1], known[2])
+
     def __enter__(self) -> Bridge:
         return self
 
@@ -133,7 +146,8 @@ class Bridge:
     def _open_trace(self) -> TraceRoute:
         if self._awaits_provider and (provider := _global_provider()):
             self._awaits_provider = False
-            self._routes.append(_provider_route(_mapper(self.mapper.settings, provider), provider))
+            self.mapper = _mapper(self.mapper.settings, provider)
+            self._routes.append(_provider_route(self.mapper, provider))
         return self._routes[-1].open_trace()
 
     def _after_fork(self) -> None:

@@ -69,7 +69,8 @@ class Delivery:
     """
 
     def __init__(self, settings: Settings, *, durable: bool = False) -> None:
-        self._settings = settings
+        # Now, because detection uses a thread pool, which cannot start at exit.
+        self._detected = Resource.create({SERVICE_NAME: settings.service_name} if settings.service_name else {})
         self._durable = durable
         self._ready: deque[tuple[Outlet, Batch]] = deque()
         self._content = ContentOutlet(settings, settings.content_store) if settings.content_store else None
@@ -140,8 +141,7 @@ class Delivery:
         return filter(None, (self.outlet, self._content))
 
     def _encode_resource(self, service: str | None) -> bytes:
-        chosen = {SERVICE_NAME: self._settings.service_name} if self._settings.service_name else {}
-        attributes = dict(Resource.create(chosen).attributes)
+        attributes = dict(self._detected.attributes)
         if service and str(attributes[SERVICE_NAME]).startswith("unknown_service"):
             attributes[SERVICE_NAME] = service
         return encode_resource(cast(Attributes, Masker().value(attributes)))

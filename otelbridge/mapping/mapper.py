@@ -1,5 +1,6 @@
 """One finished run in, one span out."""
 
+from collections import OrderedDict
 from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
@@ -18,6 +19,7 @@ from otelbridge.span import Attributes, Span, SpanAddress
 
 MODEL_RUN_TYPES = ("llm", "embedding")
 _LONGEST_STATUS = 1024
+_MOST_RECENT = 10_000
 
 
 class Placement(NamedTuple):
@@ -43,6 +45,8 @@ class Mapper:
         self.settings = settings
         self.pauses = pauses
         self.masker = Masker(settings.mask)
+        self.recent: OrderedDict[int, tuple[tuple[bytes, bytes], str | None, str | None]] = OrderedDict()
+        """The span, thread and assistant of the latest runs, for feedback to link to."""
         self.shared_attributes: Attributes = {semconv.IMPORTED: True} if imported else {}
         if hidden := tuple(part for part in ("inputs", "outputs") if not getattr(settings.capture, part)):
             self.shared_attributes[semconv.CONTENT_HIDDEN] = hidden
@@ -118,6 +122,9 @@ class TraceMapper:
         if standing.role == "graph" and standing.thread and steps.is_top_graph(run):
             self._link_pause(run, span, standing.thread, paused=standing.outcome == "interrupted")
         span.whole_values = self._content.layout.whole_values
+        mapper.recent[run.id.int] = (span.trace_id, span.span_id), standing.thread, standing.assistant
+        if len(mapper.recent) > _MOST_RECENT:
+            mapper.recent.popitem(last=False)
         return span
 
     def _describe_run(self, draft: Draft, standing: Standing, placement: Placement) -> None:

@@ -116,10 +116,13 @@ class OwnRoute:
         """For a span that is no run's, such as feedback."""
         self._started().delivery.add(span)
 
+    def map_finished(self) -> None:
+        self._started().map_finished()
+
     def flush(self, timeout: float) -> bool:
-        deadline, worker = time.monotonic() + timeout, self._started()
-        worker.map_finished()
-        return worker.delivery.flush(deadline - time.monotonic())
+        deadline = time.monotonic() + timeout
+        self.map_finished()
+        return self._started().delivery.flush(deadline - time.monotonic())
 
     def shutdown(self, deadline: float) -> None:
         if self._worker:

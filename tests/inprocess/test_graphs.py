@@ -113,7 +113,7 @@ def test_checkpoint_ids_are_the_checkpointers_own(app):
 def test_a_pause_is_no_error_and_its_resume_links_to_it(app, model):
     agent = tool_loop(model, [book_trip])
     agent.invoke(ask("book"), on_thread("t"))
-    app.instrument(service_name=None, references=False)  # a new bridge knows of the pause only from the disk
+    app.instrument(references=False)  # a new bridge knows of the pause only from the disk
     agent.invoke(Command(resume=True), on_thread("t"))
     spans = app.spans()
     paused, resumed = spans.roots
@@ -146,7 +146,8 @@ def test_a_fork_names_its_checkpoint_and_is_no_resume(app):
     graph.invoke(None, earlier)
     original, fork = app.spans().roots
     assert fork["otelbridge.checkpoint.forked_from"] == earlier["configurable"]["checkpoint_id"]
-    assert not (fork.get("otelbridge.graph.resumed") or original.get("otelbridge.checkpoint.forked_from"))
+    assert fork.get("otelbridge.graph.resumed") is None
+    assert original.get("otelbridge.checkpoint.forked_from") is None
 
 
 def test_a_hand_off_from_a_tool_is_no_error(app, model):

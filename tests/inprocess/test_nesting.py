@@ -101,7 +101,7 @@ async def test_a_piped_chain(app, model, way):
     assert spans.value(spans.one("chain"), "otelbridge.run.input") == {"topic": "rain"}
 
 
-@pytest.mark.parametrize("way", ["invoke", "ainvoke", "stream", "astream", "batch", "abatch"])
+@WAYS
 async def test_a_bare_model_a_text_model_and_a_retriever(app, model, way):
     class Search(BaseRetriever):
         def _get_relevant_documents(self, query):

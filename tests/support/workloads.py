@@ -11,12 +11,13 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 
-WORDS = ["the", "order", "was", "shipped", "from", "our", "warehouse", "and", "a", "token", "of", "thanks", "is", "key", "to", "any", "refund", "within", "thirty", "days", "customers", "may", "return", "items", "unless", "they", "are", "damaged", "so", "please", "check", "the", "policy", "before", "you", "answer"]
+SENTENCES = """the order was shipped from our warehouse and a token of thanks is key to any refund within thirty days
+customers may return items unless they are damaged so please check the policy before you answer"""
 
 
-def prose(size, seed, words=WORDS):
+def prose(size, seed, source=SENTENCES):
     """Text of `size` characters that differs for each seed."""
-    page = " ".join(random.Random(seed).choices(words, k=min(size // 3 + 1, 2000)))
+    page = " ".join(random.Random(seed).choices(source.split(), k=min(size // 3 + 1, 2000)))
     return (page * (size // len(page) + 1))[:size]
 
 

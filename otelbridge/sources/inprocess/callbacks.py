@@ -1,5 +1,6 @@
 """LangChain's callbacks, as runs."""
 
+import copy
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -10,7 +11,7 @@ from langsmith.run_helpers import get_tracing_context
 
 from otelbridge.diagnostics import contained
 from otelbridge.run import Run
-from otelbridge.sources.inprocess.nesting import claim_call
+from otelbridge.sources.inprocess.nesting import Function, claim_call
 from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
 from otelbridge.sources.inprocess.snapshot import snapshot
 
@@ -112,6 +113,24 @@ class _Callbacks:
 
 class Handler(_Callbacks, BaseTracer):  # type: ignore[misc]
     """A tracer by type, since LangGraph applies a node's `trace_policy` only to what tracers see."""
+
+
+def around_async_llm_start(original: Function, recorder: Recorder) -> Function:
+    """Announces the run to the other handlers as if ours were not there, and then to ours."""
+
+    async def wrapper(manager: Any, serialized: Any, prompts: Any, run_id: Any = None, **event: Any) -> Any:
+        others = copy.copy(manager)
+        others.handlers = [handler for handler in manager.handlers if not isinstance(handler, Handler)]
+        runs = await original(others, serialized, prompts, run_id, **event)
+        event |= {"parent_run_id": manager.parent_run_id, "tags": manager.tags, "metadata": manager.metadata}
+        for run, prompt in zip(runs, prompts, strict=False):
+            run.handlers = manager.handlers
+            for handler in manager.handlers:
+                if isinstance(handler, Handler):
+                    handler.on_llm_start(serialized, [prompt], run_id=run.run_id, **event)
+        return runs
+
+    return wrapper
 
 
 def _wrapped(key: str, value: Any) -> Any:

@@ -68,6 +68,11 @@ def _register_handler(recorder: Recorder, undo: ExitStack) -> None:
 
 
 def _langchain() -> Iterator[_Patch]:
+    from otelbridge.sources.inprocess.callbacks import around_async_llm_start
+
+    # With an inline handler such as ours present, LangChain tells no other handler that a text model has started.
+    yield "langchain_core.callbacks.manager:AsyncCallbackManager.on_llm_start", around_async_llm_start
+
     # Makes a chain or a tool current, and reads its `configurable`.
     yield "langchain_core.runnables.config:_set_config_context", nesting.around_config_context
 
