@@ -105,7 +105,7 @@ class Reader:
         if not records and len(digits) < 32 and (full_id := self._complete("trace", digits, inquiry)):
             records = self.backend.trace(full_id, inquiry)
         if records:
-            return self._finished(Trace(records, self.stored), inquiry)
+            return self._finished(self._trace(records), inquiry)
         if run := self._run(text, inquiry):
             return self._finished(run.trace, inquiry)
         raise self._not_found("trace", text, inquiry)
@@ -159,10 +159,15 @@ class Reader:
         """As far back as the backend looks by itself, or as the window goes if that is further."""
         return Window(self.window.since_ns) if 0 < self.window.since_ns < self.backend.horizon_ns() else _ALL_TIME
 
+    def _trace(self, records: list[Record], thread_id: str | None = None) -> Trace:
+        trace = Trace(records, self.stored, thread_id)
+        trace.url = self.backend.url_of(trace.id)
+        return trace
+
     def _thread(self, thread_id: str, window: Window, inquiry: Inquiry) -> Thread | None:
         found = self.backend.search({semconv.THREAD_ID: thread_id}, window, inquiry)
         traces, seen = [], set[str]()
-        for trace in sorted((Trace(records, self.stored, thread_id) for records in found), key=lambda t: -len(t.spans)):
+        for trace in sorted((self._trace(records, thread_id) for records in found), key=lambda t: -len(t.spans)):
             run_ids = {run.id for run in trace.runs}
             # A run that was traced live and also imported can be in two traces.
             if not run_ids <= seen and any(window.holds(run.start_ns) for run in trace.runs):
@@ -187,7 +192,7 @@ class Reader:
             yield self.backend.trace(trace_id or UUID(run_id).hex, inquiry)  # a root's id is usually its trace's
             yield from self.backend.search({semconv.RUN_ID: run_id}, self.window, inquiry)
 
-        runs = (run for records in traces() if records for run in Trace(records, self.stored).runs)
+        runs = (run for records in traces() if records for run in self._trace(records).runs)
         return next((run for run in runs if run.id == run_id), None)
 
     def _complete(self, kind: IdKind, part: str, inquiry: Inquiry) -> str | None:
@@ -211,7 +216,7 @@ class Reader:
             traces = self._judged(where, inquiry, judged_in_window)
         else:
             found = self.backend.search(where.attributes(), self.window, inquiry)
-            traces = (Trace(records, self.stored) for records in found)
+            traces = (self._trace(records) for records in found)
         for trace in traces:
             timely = (run for run in trace.runs if self.window.holds(run.start_ns) or run.id in judged_in_window)
             if runs := list(filter(where.matches, timely)):

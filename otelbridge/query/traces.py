@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from otelbridge import semconv
 from otelbridge.query.restore import Restorer
@@ -13,7 +13,7 @@ from otelbridge.storage.local_record import Record
 
 StoredContent: TypeAlias = Callable[[str], bytes | None]
 
-by_start = attrgetter("start_ns")
+by_start: Callable[[Any], int] = attrgetter("start_ns")
 
 
 class Trace:
@@ -24,6 +24,8 @@ class Trace:
         self._records = each_once(records)
         self._stored = stored
         self.id = self._records[0].trace_id
+        self.url: str | None = None
+        """The backend's own page for this trace."""
         self.tops: list[Span] = []
         """The spans that have none above them, oldest first."""
         self.spans: list[Span] = []
@@ -126,7 +128,8 @@ class Trace:
             for stray in self.strays if len(below[None]) == 1 else ():
                 (stray.thread_id,) = below[None]
         for span in threadless:
-            span.thread_id = span.thread_id or (span.parent and span.parent.thread_id)
+            if span.parent and not span.thread_id:
+                span.thread_id = span.parent.thread_id
 
     def _keep_only(self, thread_id: str) -> None:
         kept = {span for span in self.spans if span.thread_id == thread_id}

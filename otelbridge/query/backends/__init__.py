@@ -43,6 +43,9 @@ class Backend(Protocol):
     def scope(self, window: Window, inquiry: Inquiry) -> str:
         """What was searched, for a message that nothing was found."""
 
+    def url_of(self, trace_id: str) -> str | None:
+        """Where the backend shows the trace, if it has a page."""
+
 
 def has_all(record: Record, attributes: Mapping[str, str]) -> bool:
     return attributes.items() <= record.attributes.items()

@@ -61,6 +61,9 @@ class LocalStore:
     def scope(self, window: Window, inquiry: Inquiry) -> str:
         return f"all services in {self.name}, {window}" if self._path.exists() else f"{self.name}, which is empty"
 
+    def url_of(self, trace_id: str) -> str | None:
+        return None
+
     def _trace_ids(self, attributes: Mapping[str, str], window: Window, inquiry: Inquiry) -> Iterator[list[str]]:
         if (thread_id := attributes.get(semconv.THREAD_ID)) is not None:
             if self._rows("SELECT 1 FROM removed WHERE thread_id = ?", [thread_id]):
