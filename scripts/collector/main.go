@@ -5,7 +5,6 @@ import (
 	"log"
 
 	"github.com/open-telemetry/opentelemetry-collector-contrib/connector/signaltometricsconnector"
-	"github.com/open-telemetry/opentelemetry-collector-contrib/connector/spanmetricsconnector"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/kafkaexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/exporter/prometheusexporter"
 	"github.com/open-telemetry/opentelemetry-collector-contrib/extension/healthcheckextension"
@@ -19,9 +18,11 @@ import (
 	"go.opentelemetry.io/collector/confmap/provider/envprovider"
 	"go.opentelemetry.io/collector/confmap/provider/fileprovider"
 	"go.opentelemetry.io/collector/confmap/provider/yamlprovider"
+	"go.opentelemetry.io/collector/connector/forwardconnector"
 	"go.opentelemetry.io/collector/exporter/otlpexporter"
 	"go.opentelemetry.io/collector/exporter/otlphttpexporter"
 	"go.opentelemetry.io/collector/otelcol"
+	"go.opentelemetry.io/collector/processor/batchprocessor"
 	"go.opentelemetry.io/collector/processor/memorylimiterprocessor"
 	"go.opentelemetry.io/collector/receiver/otlpreceiver"
 	"go.opentelemetry.io/collector/service/telemetry/otelconftelemetry"
@@ -39,10 +40,10 @@ func components() (otelcol.Factories, error) {
 	return otelcol.Factories{
 		Receivers: byType(otlpreceiver.NewFactory(), kafkareceiver.NewFactory()),
 		Processors: byType(memorylimiterprocessor.NewFactory(), deltatocumulativeprocessor.NewFactory(),
-			filterprocessor.NewFactory(), transformprocessor.NewFactory()),
+			batchprocessor.NewFactory(), filterprocessor.NewFactory(), transformprocessor.NewFactory()),
 		Exporters: byType(otlpexporter.NewFactory(), otlphttpexporter.NewFactory(),
 			prometheusexporter.NewFactory(), kafkaexporter.NewFactory()),
-		Connectors: byType(spanmetricsconnector.NewFactory(), signaltometricsconnector.NewFactory()),
+		Connectors: byType(forwardconnector.NewFactory(), signaltometricsconnector.NewFactory()),
 		Extensions: byType(filestorage.NewFactory(), healthcheckextension.NewFactory()),
 		Telemetry:  otelconftelemetry.NewFactory(),
 	}, nil
