@@ -1,0 +1,184 @@
+"""Decodes records, at a cost that follows what is new in them.
+
+An agent sends its whole history with every run. The reader remembers each message's bytes and which message came
+next, so a repeated history costs one comparison a message, and all runs share one decoded copy.
+"""
+
+import json
+import re
+import secrets
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from operator import attrgetter
+from typing import NamedTuple, TypeAlias
+
+import msgspec
+
+from otelbridge.run import Json
+from otelbridge.sources.langsmith.records import BadRecord
+
+DEEPEST = 128
+MOST_VALUES = 4_000_000
+
+Cleaner: TypeAlias = Callable[[bytes, Json], Json]
+"""Given JSON and its value, returns that very value, or a copy that is fit to keep."""
+
+_MESSAGES = re.compile(rb'"messages": ?\[\[?(?=\{)')
+_WORTH_REMEMBERING = 6000
+_REMEMBERED_BYTES = 8 * 1024 * 1024
+_OBJECT_OVERHEAD = 500
+_COMMA, _SPACE, _BRACE = b", {"
+
+_decode = msgspec.json.Decoder().decode
+_encode = msgspec.json.Encoder().encode
+_was_changed = attrgetter("changed")
+_scan = json.JSONDecoder().raw_decode
+
+
+class Decoded(NamedTuple):
+    value: Json
+    raw: bytes | None
+    """The JSON that it came from, unless the value had to be changed."""
+    new_bytes: int
+
+    def json(self) -> bytes:
+        return self.raw or encode(self.value)
+
+
+@dataclass(slots=True, eq=False)
+class _Message:
+    raw: bytes
+    value: Json
+    changed: bool
+    next: "_Message | None" = None
+
+
+class Reader:
+    def __init__(self, clean: Cleaner = lambda raw, value: value) -> None:
+        self._clean = clean
+        self._known: dict[bytes, _Message] = {}
+        self._known_bytes = 0
+        self._placeholder = secrets.token_hex(8)
+
+    def read(self, raw: bytes) -> Decoded:
+        """Raises BadRecord."""
+        if len(raw) > MOST_VALUES and sum(map(raw.count, (b",", b"[", b"{"))) > MOST_VALUES:
+            raise BadRecord(f"it holds more than {MOST_VALUES:,} values")
+        if self._known_bytes > _REMEMBERED_BYTES:
+            self._known, self._known_bytes = {}, 0
+        known_before = self._known_bytes
+        rest, histories = self._without_histories(raw) if len(raw) > _WORTH_REMEMBERING else (raw, {})
+        value = self._clean(rest, original := decode(rest))
+        changed = value is not original
+        if histories:
+            changed |= any(map(_was_changed, chain(*histories.values())))
+            _put_back(value, histories)
+        return Decoded(value, None if changed else raw, len(rest) + self._known_bytes - known_before)
+
+    def _without_histories(self, raw: bytes) -> tuple[bytes, dict[str, list[_Message]]]:
+        pieces: list[bytes] = []
+        histories: dict[str, list[_Message]] = {}
+        position = 0
+        while found := _MESSAGES.search(raw, position):
+            name = f"{self._placeholder}{len(histories)}"
+            pieces += raw[position : found.end()], b'"%s"' % name.encode()
+            histories[name], position = self._history(raw, found.end())
+        return b"".join([*pieces, raw[position:]]), histories
+
+    def _history(self, raw: bytes, start: int) -> tuple[list[_Message], int]:
+        """The objects that follow one another from `start`, and where they end."""
+        history = [message := self._message(raw, start)]
+        last = len(raw) - 3
+        while (end := start + len(message.raw)) < last and raw[end] == _COMMA:
+            start = end + 2 if raw[end + 1] == _SPACE else end + 1
+            if (expected := message.next) is None or not raw.startswith(expected.raw, start):
+                if raw[start] != _BRACE:
+                    break
+                expected = message.next = self._message(raw, start)
+            history.append(message := expected)
+        return history, end
+
+    def _message(self, raw: bytes, start: int) -> _Message:
+        own = raw[start : start + _length(raw, start)]
+        if (message := self._known.get(own)) is None:
+            value = self._clean(own, original := decode(own))
+            message = self._known[own] = _Message(own, value, value is not original)
+            self._known_bytes += len(own) + _OBJECT_OVERHEAD
+        return message
+
+
+def decode(raw: bytes) -> Json:
+    """Raises BadRecord."""
+    try:
+        try:
+            value = _decode(raw)
+        except ValueError:  # clients write NaN and lone surrogates, which only the standard library takes
+            value = json.loads(raw.decode())
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        cause = "not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "msg", "a number is too long")
+        raise BadRecord(f"it is not valid JSON ({cause})") from None
+    if len(raw) > 2 * DEEPEST and raw.count(b"{") + raw.count(b"[") > DEEPEST:
+        level = [value]
+        for _ in range(DEEPEST + 1):
+            if not (level := _containers_in(level)):
+                return value
+        raise too_deep()
+    return value
+
+
+def encode(value: Json) -> bytes:
+    try:
+        return _encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, default=str).encode()
+
+
+def joined(head: bytes, parts: Mapping[bytes, bytes]) -> bytes:
+    """A JSON object with more members, whose values are JSON already."""
+    if not (head := head.strip()).endswith(b"}"):
+        raise BadRecord("it is cut short" if head.startswith(b"{") else "it is not a JSON object")
+    pieces = [opening := head[:-1]]
+    for name, value in parts.items():
+        pieces += b',"', name, b'":', value
+    if parts and opening.rstrip() == b"{":
+        pieces[1] = b'"'
+    pieces.append(b"}")
+    return b"".join(pieces)
+
+
+def too_deep() -> BadRecord:
+    return BadRecord(f"it is nested more than {DEEPEST} deep")
+
+
+def _length(raw: bytes, start: int) -> int:
+    """Of the object at `start`. In Latin-1 a character is a byte, and JSON's structure is the same."""
+    window = 12_000
+    while True:
+        try:
+            return _scan(raw[start : start + window].decode("latin-1"))[1]
+        except RecursionError:
+            raise too_deep() from None
+        except ValueError:
+            if start + window >= len(raw):
+                raise BadRecord("it is not valid JSON (in a message)") from None
+            window *= 8
+
+
+def _containers_in(level: list[Json]) -> list[Json]:
+    members = (each.values() if type(each) is dict else each for each in level if type(each) in (dict, list))
+    return [member for each in members for member in each if type(member) in (dict, list)]
+
+
+def _put_back(value: Json, histories: dict[str, list[_Message]]) -> None:
+    """Replaces each placeholder with its messages. One that stood under a secret's name is gone, and they with it."""
+    homes: list[list[Json]] = []
+    level = [value]
+    while len(homes) < len(histories) and (level := _containers_in(level)):
+        homes += [
+            each for each in level if type(each) is list and each and type(each[0]) is str and each[0] in histories
+        ]
+    for home in homes:
+        home[:1] = [message.value for message in histories[home[0]]]
