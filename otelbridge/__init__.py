@@ -6,10 +6,23 @@ TYPE_CHECKING = False  # `typing` alone would double the time that this import t
 if TYPE_CHECKING:
     from otelbridge.bridge import Bridge, instrument
     from otelbridge.delivery.span_exporter import SpanExporter
+    from otelbridge.evals.feedback import feedback
+    from otelbridge.query import Run, Thread, Trace, connect
     from otelbridge.settings import SettingError
     from otelbridge.sources.inprocess.threads import use_thread
 
-__all__ = ["Bridge", "SettingError", "SpanExporter", "instrument", "use_thread"]
+__all__ = [
+    "Bridge",
+    "Run",
+    "SettingError",
+    "SpanExporter",
+    "Thread",
+    "Trace",
+    "connect",
+    "feedback",
+    "instrument",
+    "use_thread",
+]
 
 _HOMES = {
     "Bridge": "bridge",

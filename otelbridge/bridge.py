@@ -13,8 +13,8 @@ from uuid import UUID
 from opentelemetry import trace
 from opentelemetry.sdk.trace import TracerProvider as SdkTracerProvider
 
-from otelbridge.delivery.delivery import EXIT_SECONDS, Stats
-from otelbridge.diagnostics import contained
+from otelbridge.delivery.outlet import EXIT_SECONDS, Stats, stats_of
+from otelbridge.diagnostics import Tally, contained
 from otelbridge.lifecycle import Lifecycle
 from otelbridge.mapping import Mapper
 from otelbridge.routes.own_delivery import OwnRoute
@@ -101,9 +101,7 @@ class Bridge:
 
     def stats(self) -> Stats:
         """Counts of spans: exported, pending, spooled, and dropped by reason."""
-        if self._routes:
-            return self._routes[-1].stats()
-        return Stats(exported=0, pending=0, spooled=0, spool_bytes=0, dropped={}, internal_errors=0, problem=None)
+        return self._routes[-1].stats() if self._routes else stats_of(Tally())
 
     def shutdown(self, timeout: float = EXIT_SECONDS) -> None:
         """Exports open runs as incomplete, sends what it can in time, spools the rest and undoes every patch."""

@@ -9,5 +9,10 @@ def span_id_of(run_id: UUID) -> bytes:
     return blake2b(run_id.bytes, digest_size=8).digest()
 
 
+def hashed_id(value: str) -> str:
+    """What stands for a thread or assistant id that holds a credential, or is too long."""
+    return f"sha256:{sha256(value.encode(errors='backslashreplace')).hexdigest()[:32]}"
+
+
 def content_id_of(value: bytes) -> str:
     return sha256(value).hexdigest()

@@ -157,6 +157,11 @@ groups:
         stability: development
         brief: The run's output as JSON.
         examples: ["{\"answer\":\"Shipped.\"}"]
+      - id: otelbridge.request.options
+        type: string
+        stability: development
+        brief: A JSON object of a model call's `tool_choice`, `parallel_tool_calls` and `response_format`, where set.
+        examples: ['{"tool_choice":"required"}']
       - id: otelbridge.overflow
         type: "template[string]"
         stability: development

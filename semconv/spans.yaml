@@ -90,6 +90,7 @@ groups:
       - ref: gen_ai.output.messages
       - ref: gen_ai.system_instructions
       - ref: gen_ai.tool.definitions
+      - ref: otelbridge.request.options
       - ref: otelbridge.cost.usd
       - ref: otelbridge.cache.hit
 

@@ -5,61 +5,16 @@ import time
 from collections import defaultdict, deque
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TypedDict, cast
+from typing import cast
 
 from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 
-from otelbridge.delivery import destinations
 from otelbridge.delivery.otlp import BATCH_BYTES, encode_request, encode_resource, encode_span
-from otelbridge.delivery.sender import Sender
-from otelbridge.delivery.transport import Transport, storing_with
-from otelbridge.diagnostics import Tally, internal_errors
+from otelbridge.delivery.outlet import Outlet, Stats, content_outlet, span_outlet, with_content_trouble
 from otelbridge.masking import Masker
 from otelbridge.settings import Settings
 from otelbridge.span import Attributes, Span
-from otelbridge.storage.spool import Batch, Spool
-
-EXIT_SECONDS = 2.0
-"""How long an exit waits for the destination, before it leaves the rest in the spool."""
-
-
-class Stats(TypedDict):
-    exported: int
-    pending: int
-    """Spans that are on their way, in memory or in the spool."""
-    spooled: int
-    spool_bytes: int
-    dropped: dict[str, int]
-    internal_errors: int
-    problem: str | None
-
-
-class Outlet:
-    """A sender with its spool and its tally."""
-
-    def __init__(self, settings: Settings, transport: Transport, name: str, identity: tuple[str, str]) -> None:
-        self.tally = Tally()
-        self.spool = Spool(settings.data_dir, *identity, settings.spool_bytes, self.tally)
-        self.sender = Sender(transport, self.spool, self.tally, name, destinations.reply_masker(settings))
-        self._losses_told = 0
-
-    def flush(self, deadline: float) -> bool:
-        """True if nothing is left to send, and nothing was lost since the last flush."""
-        drained = self.sender.drain(deadline)
-        told, self._losses_told = self._losses_told, self.tally.dropped.total()
-        return drained and told == self._losses_told
-
-
-class ContentOutlet(Outlet):
-    """Carries whole values to the content store, with the same retries and spool as spans get."""
-
-    def __init__(self, settings: Settings, url: str) -> None:
-        from otelbridge.storage.content_store import ContentStore
-
-        super().__init__(settings, storing_with(ContentStore(url).put), "the content store", (f"content {url}", ""))
-
-    def losses(self) -> dict[str, int]:
-        return {f"content_{reason}": count for reason, count in self.tally.dropped.items()}
+from otelbridge.storage.spool import Batch
 
 
 class Delivery:
@@ -73,13 +28,8 @@ class Delivery:
         self._detected = Resource.create({SERVICE_NAME: settings.service_name} if settings.service_name else {})
         self._durable = durable
         self._ready: deque[tuple[Outlet, Batch]] = deque()
-        self._content = ContentOutlet(settings, settings.content_store) if settings.content_store else None
-        self.outlet = Outlet(
-            settings,
-            destinations.transport_for(settings),
-            destinations.name_of(settings),
-            destinations.identity_of(settings),
-        )
+        self._content = content_outlet(settings)
+        self.outlet = span_outlet(settings)
         self._resource = lru_cache(maxsize=256)(self._encode_resource)
         self._lock = threading.RLock()
         self._gathered: defaultdict[bytes, list[bytes]] = defaultdict(list)
@@ -124,18 +74,10 @@ class Delivery:
             outlet.sender.stop(deadline)
 
     def stats(self) -> Stats:
-        spooled, spool_bytes = self.outlet.spool.waiting()
+        stats = with_content_trouble(self.outlet.stats(), self._content)
         with self._lock:
-            gathered = sum(map(len, self._gathered.values())) + sum(batch.spans for _, batch in self._ready)
-        return Stats(
-            exported=self.outlet.tally.exported,
-            pending=gathered + self.outlet.sender.in_memory()[0] + spooled,
-            spooled=spooled,
-            spool_bytes=spool_bytes,
-            dropped={**self.outlet.tally.dropped, **(self._content.losses() if self._content else {})},
-            internal_errors=internal_errors.total(),
-            problem=next(filter(None, (outlet.sender.problem for outlet in self._outlets())), None),
-        )
+            stats["pending"] += sum(map(len, self._gathered.values())) + sum(batch.spans for _, batch in self._ready)
+        return stats
 
     def _outlets(self) -> Iterable[Outlet]:
         return filter(None, (self.outlet, self._content))

@@ -8,8 +8,8 @@ from weakref import WeakSet
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, export
 
-from otelbridge.delivery.delivery import EXIT_SECONDS, Delivery, Stats
 from otelbridge.delivery.otlp import BATCH_BYTES, halves
+from otelbridge.delivery.outlet import EXIT_SECONDS, Stats, span_outlet
 from otelbridge.settings import load_settings
 from otelbridge.storage.spool import Batch
 
@@ -26,7 +26,7 @@ class SpanExporter(export.SpanExporter):
         self, endpoint: str | None = None, *, protocol: str | None = None, headers: Mapping[str, str] | None = None
     ) -> None:
         self._settings = load_settings(endpoint=endpoint, protocol=protocol, headers=headers)
-        self._deliveries = {os.getpid(): Delivery(self._settings)}
+        self._outlet = span_outlet(self._settings)
         _exporters.add(self)
 
     def export(self, spans: Sequence[ReadableSpan]) -> export.SpanExportResult:
@@ -37,32 +37,33 @@ class SpanExporter(export.SpanExporter):
             if len(batch.payload) > BATCH_BYTES and batch.spans > 1:
                 batches += reversed(halves(batch))
             else:
-                self._delivery().outlet.sender.submit(batch)
+                self._outlet.sender.submit(batch)
         return export.SpanExportResult.SUCCESS
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
-        return self._delivery().flush(timeout_millis / 1000)
+        return self._outlet.flush(time.monotonic() + timeout_millis / 1000)
 
     def shutdown(self) -> None:
         _exporters.discard(self)
-        if delivery := self._deliveries.get(os.getpid()):
-            delivery.shutdown(EXIT_SECONDS)
+        self._outlet.sender.stop(time.monotonic() + EXIT_SECONDS)
 
     def stats(self) -> Stats:
-        return self._delivery().stats()
-
-    def _delivery(self) -> Delivery:
-        """A forked child needs its own, as the parent's threads do not come along."""
-        if (pid := os.getpid()) not in self._deliveries:
-            self._deliveries = {pid: Delivery(self._settings)}
-        return self._deliveries[pid]
+        return self._outlet.stats()
 
 
 def flush_exporters(deadline: float) -> bool:
     """Flushes every exporter of ours, which the SDK's own flush does not. What cannot go yet is put on disk."""
-    flushed = True
-    for delivery in [exporter._delivery() for exporter in _exporters]:
-        if not delivery.flush(deadline - time.monotonic()):
-            delivery.outlet.sender.park()
-            flushed = False
-    return flushed
+    behind = [exporter._outlet for exporter in list(_exporters) if not exporter._outlet.flush(deadline)]
+    for outlet in behind:
+        outlet.sender.park()
+    return not behind
+
+
+def _restart_in_child() -> None:
+    """What was queued is the parent's to send, and its threads do not come along."""
+    for exporter in _exporters:
+        exporter._outlet = span_outlet(exporter._settings)
+
+
+if os.name == "posix":
+    os.register_at_fork(after_in_child=_restart_in_child)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple, Protocol
 
 from otelbridge import semconv
-from otelbridge.ids import content_id_of, span_id_of
+from otelbridge.ids import hashed_id, span_id_of
 from otelbridge.mapping import metadata, steps
 from otelbridge.mapping.content import TraceContent
 from otelbridge.mapping.draft import LONGEST_LABEL, Draft
@@ -83,7 +83,7 @@ class Mapper:
         """Masking or cutting would merge different threads, so an id that needs either becomes its hash."""
         if len(value) <= 1024 and self.masker.label(value) == value:
             return value
-        return f"sha256:{content_id_of(value.encode(errors='backslashreplace'))[:32]}"
+        return hashed_id(value)
 
 
 class TraceMapper:

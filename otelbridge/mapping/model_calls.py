@@ -34,6 +34,7 @@ _PROVIDERS = {
     "mistralai": "mistral_ai",
     "xai": "x_ai",
 }
+_OPTIONS = ("tool_choice", "parallel_tool_calls", "response_format")
 _NUMERIC_PARAMETERS: dict[str, tuple[str, type[int | float]]] = {
     "temperature": (semconv.GEN_AI_REQUEST_TEMPERATURE, float),
     "ls_temperature": (semconv.GEN_AI_REQUEST_TEMPERATURE, float),
@@ -142,6 +143,8 @@ def _write_content(draft: Draft, request: dict[str, Json], reply: _Reply, operat
             draft.write_inputs()
         if tools := as_list(request.get("tools") or request.get("functions")):
             draft.content.write_list("tools", tools, tool_definition)
+        if options := {name: request[name] for name in _OPTIONS if request.get(name) is not None}:
+            draft.content.write_whole(semconv.REQUEST_OPTIONS, options)
     if not reply.messages:
         draft.write_outputs()
     elif draft.settings.capture.outputs:

@@ -13,9 +13,9 @@ from opentelemetry.trace import Span, SpanContext, SpanKind, StatusCode, TracerP
 
 from otelbridge import semconv
 from otelbridge import span as mapped
-from otelbridge.delivery.delivery import ContentOutlet, Stats
+from otelbridge.delivery.outlet import Outlet, Stats, content_outlet, stats_of, with_content_trouble
 from otelbridge.delivery.span_exporter import flush_exporters
-from otelbridge.diagnostics import Tally, contain, internal_errors
+from otelbridge.diagnostics import Tally, contain
 from otelbridge.mapping import MODEL_RUN_TYPES, Mapper, Placement, TraceMapper
 from otelbridge.mapping.prices import load_catalogue
 from otelbridge.run import Run, assistant_of, thread_of
@@ -46,7 +46,7 @@ class ProviderRoute:
         self._tracer = provider.get_tracer("otelbridge", schema_url=semconv.SCHEMA_URL)
         self._catalogue_wanted = False
         self.after_fork()
-        self._content: ContentOutlet | None = self._content_outlet()
+        self._content: Outlet | None = content_outlet(mapper.settings)
 
     def after_fork(self) -> None:
         self._tally = Tally()
@@ -77,7 +77,7 @@ class ProviderRoute:
                     mapper = self._traces[trace] = self._mapper.trace()
                 result = mapper.map(run, placement)
                 for value in result.whole_values:
-                    self._content = self._content or self._content_outlet()
+                    self._content = self._content or content_outlet(self._mapper.settings)
                     if self._content:
                         self._content.sender.submit(Batch(value, 1))
         except Exception as error:
@@ -113,19 +113,7 @@ class ProviderRoute:
 
     def stats(self) -> Stats:
         """Here a span counts as exported once the provider has it."""
-        return Stats(
-            exported=self._tally.exported,
-            pending=0,
-            spooled=0,
-            spool_bytes=0,
-            dropped={**self._tally.dropped, **(self._content.losses() if self._content else {})},
-            internal_errors=internal_errors.total(),
-            problem=self._content.sender.problem if self._content else None,
-        )
-
-    def _content_outlet(self) -> ContentOutlet | None:
-        settings = self._mapper.settings
-        return ContentOutlet(settings, settings.content_store) if settings.content_store else None
+        return with_content_trouble(stats_of(self._tally), self._content)
 
     def _complete(self, span: Span, result: mapped.Span) -> None:
         span.update_name(result.name)

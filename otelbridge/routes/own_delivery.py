@@ -107,6 +107,8 @@ class OwnRoute:
         self._starting = threading.RLock()
 
     def open_trace(self) -> OwnTrace:
+        if self._worker is None:  # its threads could not start at exit
+            self._started()
         return OwnTrace(self, self._mapper.settings.sampling)
 
     def finish(self, span: RunSpan) -> None:

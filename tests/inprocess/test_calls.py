@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import ToolException, tool
+from pydantic import BaseModel
 
 from tests.support.agents import ask, on_thread, tool_loop
 from tests.support.model import COST, MODEL
@@ -60,6 +61,18 @@ def test_a_streamed_call_has_its_first_token_time_and_its_usage_once(app, model,
     duration = (call.proto.end_time_unix_nano - call.proto.start_time_unix_nano) / 1e9
     assert 0.05 <= call["gen_ai.response.time_to_first_chunk"] <= duration
     assert (call["gen_ai.usage.input_tokens"], call["otelbridge.cost.usd"]) == (100, pytest.approx(COST))
+
+
+def test_structured_output_keeps_its_schema(app, model, model_server):
+    class Verdict(BaseModel):
+        refund: bool
+
+    model_server.script = ['{"refund": true}']
+    model.with_structured_output(Verdict).invoke("hi")
+    spans = app.spans()
+    call = spans.one("ChatOpenAI")
+    wanted = spans.value(call, "otelbridge.request.options")["response_format"]["json_schema"]
+    assert (call["gen_ai.output.type"], wanted["name"], wanted["schema"]["required"]) == ("json", "Verdict", ["refund"])
 
 
 def test_a_cache_hit_costs_nothing(app, model_server):

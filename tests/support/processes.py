@@ -37,8 +37,8 @@ def finish(process, status=0):
     finally:
         process.kill()
     assert process.returncode == status, errors
-    assert "internal error" not in errors
-    assert "Traceback" not in errors
+    assert "internal error" not in errors, errors
+    assert "Traceback" not in errors, errors
     return subprocess.CompletedProcess(process.args, status, output, errors)
 
 

@@ -3,6 +3,7 @@
 import copy
 import time
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -101,7 +102,10 @@ class _Callbacks:
     def _start_model(self, serialized: Any, inputs: Any, event: dict[str, Any]) -> None:
         opened = self._start("llm", serialized, inputs, event)
         if opened.recorded:
-            opened.run.parameters = snapshot(event.get("invocation_params") or {}, opened.copies)
+            parameters = event.get("invocation_params") or {}
+            if isinstance(wanted := parameters.get("response_format"), type):
+                parameters = {**parameters, "response_format": _response_format(wanted)}
+            opened.run.parameters = snapshot(parameters, opened.copies)
         claim_call(opened)
 
     def _end(self, event: dict[str, Any], outputs: Any, error: BaseException | None = None) -> None:
@@ -131,6 +135,15 @@ def around_async_llm_start(original: Function, recorder: Recorder) -> Function:
         return runs
 
     return wrapper
+
+
+@lru_cache(maxsize=256)
+def _response_format(model: Any) -> Any:
+    """A Pydantic class, in the form in which OpenAI is sent it."""
+    try:
+        return {"type": "json_schema", "json_schema": {"name": model.__name__, "schema": model.model_json_schema()}}
+    except Exception:
+        return model
 
 
 def _wrapped(key: str, value: Any) -> Any:
