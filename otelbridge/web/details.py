@@ -31,41 +31,38 @@ def details_of(traces: Iterable[Trace]) -> Data:
 
 def _details(span: Span) -> Data:
     facts = {"self time": units.seconds(span.self_time) if span.children else None, "service": span.service}
-    sections: list[Data] = []
+    sections: Data = {}
     if type(span) is Run:
         facts = {**usage_figures(span.total_usage), **facts, "tags": ", ".join(span.tags)}
         sections = _run_sections(span)
     elif type(span) is StoreCall:
         facts |= {"namespace": span.namespace, "key": span.key, "query": span.query}
-        title = "Found" if span.operation == "read" else "Written"
-        sections = [] if span.operation == "delete" else [_section(title, span.records, span.records_state)]
-    attributes = {
-        key: value
-        for key, value in sorted(span.attributes.items())
-        if type(span) is Span or not key.startswith(_SHOWN_RESTORED)
-    }
-    sections.append(_section("Attributes", attributes, folded=type(span) is not Span))
+        if span.operation != "delete":
+            sections = {"Found" if span.operation == "read" else "Written": _section(span.records, span.records_state)}
+    is_own = type(span) is Span
+    names = (name for name in sorted(span.attributes) if is_own or not name.startswith(_SHOWN_RESTORED))
+    sections["Attributes"] = _section({name: span.attributes[name] for name in names}, folded=not is_own)
     return {
         "id": span.id if type(span) is Run else span.span_id,
         "facts": {name: fact for name, fact in facts.items() if fact},
         "error": span.error and span.error._asdict(),
-        "sections": [section for section in sections if section["value"] is not None or section["state"] != "whole"],
+        "sections": {title: section for title, section in sections.items() if section},
     }
 
 
-def _run_sections(run: Run) -> list[Data]:
+def _run_sections(run: Run) -> Data:
     # The messages of a model call stand alone, unless it has other content too.
     is_chat = bool(run.prompt) and run.inputs.keys() <= {"messages", "system_instructions"}
     has_replied = bool(run.reply) and run.outputs.keys() == {"messages"}
-    return [
-        _section("Waiting for", run.interrupts or None),
-        _section("Prompt" if is_chat else "Input", run.prompt if is_chat else run.inputs, run.inputs_state),
-        _section("Reply" if has_replied else "Output", run.reply if has_replied else run.outputs, run.outputs_state),
-        _section("Tools", run.tools or None, folded=True),
-        _section("Parameters", run.parameters or None, folded=True),
-        _section("Metadata", run.metadata or None, folded=True),
-    ]
+    return {
+        "Waiting for": _section(run.interrupts or None),
+        "Prompt" if is_chat else "Input": _section(run.prompt if is_chat else run.inputs, run.inputs_state),
+        "Reply" if has_replied else "Output": _section(run.reply if has_replied else run.outputs, run.outputs_state),
+        "Tools": _section(run.tools or None, folded=True),
+        "Parameters": _section(run.parameters or None, folded=True),
+        "Metadata": _section(run.metadata or None, folded=True),
+    }
 
 
-def _section(title: str, value: Json, state: str = "whole", *, folded: bool = False) -> Data:
-    return {"title": title, "value": value, "state": state, "folded": folded}
+def _section(value: Json, state: str = "whole", *, folded: bool = False) -> Data | None:
+    return None if value is None and state == "whole" else {"value": value, "state": state, "folded": folded}

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from otelbridge.query import FeedbackFilter, NotFound, Reader, RunFilter, Thread, Turn, units
+from otelbridge.query import FeedbackFilter, QueryError, Reader, RunFilter, Thread, Turn, units
 from otelbridge.query.reader import Results
 from otelbridge.web.links import thread_path
 from otelbridge.web.outline import Data, feedback_notes, milliseconds, usage_figures
@@ -31,11 +31,11 @@ def listing(reader: Reader, search: str, view: str, limit: int | None) -> Data:
     else:
         found = reader.threads(_VIEWS.get(view, RunFilter()), limit=limit)
         threads = {thread_path(thread.id): thread for thread in found}
+    rows = [_row(path, thread, search.casefold()) for path, thread in threads.items()]
     if search and not view:
-        with suppress(NotFound):
+        with suppress(QueryError):  # the text is no id, or is the start of several
             named = reader.thread(search)
-            threads = {thread_path(named.id): named} | threads
-    rows = (_row(path, thread, search.casefold()) for path, thread in threads.items())
+            rows = [_row(thread_path(named.id), named, ""), *(row for row in rows if row and row["id"] != named.id)]
     return {
         "page": "listing",
         "search": search,

@@ -1,8 +1,8 @@
 """Packs JSON values so that what they share is written once.
 
 Every run of a conversation holds the history so far, which is quadratic if written out. Here a value is the number of
-an entry. An entry is a scalar, or `[kind, *numbers]` for a list, an object (keys and values in turn) or a long text (its
-lines). A long sequence is halved into `slice` entries, so that two which differ in one place share all the others.
+an entry. An entry is a scalar, or `[kind, *numbers]` for a list, an object (keys and values in turn) or a long text
+(its lines). A long sequence is halved into `slice` entries, so that two which differ in one place share all the others.
 `assets/values.js` unpacks them.
 """
 

@@ -5,7 +5,8 @@ import socket
 from contextlib import suppress
 from email.message import Message
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler
+from socketserver import ThreadingTCPServer
 from urllib.parse import urlsplit
 
 from otelbridge.web.site import Response, Site, plain
@@ -19,7 +20,9 @@ _HEADERS = {
 }
 
 
-class Server(ThreadingHTTPServer):
+class Server(ThreadingTCPServer):
+    allow_reuse_address = daemon_threads = True
+
     def __init__(self, site: Site, host: str, port: int) -> None:
         self.site, self._host = site, host
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
@@ -27,7 +30,7 @@ class Server(ThreadingHTTPServer):
 
     @property
     def url(self) -> str:
-        return f"http://{f'[{self._host}]' if ':' in self._host else self._host}:{self.server_port}"
+        return f"http://{f'[{self._host}]' if ':' in self._host else self._host}:{self.server_address[1]}"
 
     @property
     def is_local(self) -> bool:

@@ -58,9 +58,9 @@ class Site:
         is_number = limit.isdecimal() and len(limit) < 10
         page = listing(self.reader, search, query.get("view", ""), int(limit) if is_number else None)
         if search and not page["rows"]:
-            with suppress(NotFound):
+            with suppress(QueryError):
                 return _redirect(run_path(self.reader.run(search)))
-            with suppress(NotFound):
+            with suppress(QueryError):
                 return _redirect(f"/traces/{self.reader.trace(search).id}")
         return self._page("Threads", page)
 

@@ -6,7 +6,10 @@ const MEASURES = { tokens: "Tokens", cost: "Cost", duration: "Time" };
 
 function conversationPage(page) {
   const places = placesOf(page);
-  const turns = h(".turns", page.turns.map((turn) => (turn.element = turnView(turn))));
+  const turns = h(
+    ".turns",
+    page.turns.map((turn) => (turn.element = turnView(turn))),
+  );
   const filter = turnFilter(page.turns);
   const panel = h("aside.panel", { hidden: true, "aria-label": "Details" });
   const main = h("main", notices(page.notices), page.turns.length > 1 && filter.element, turns);
@@ -63,7 +66,11 @@ function overview(page, places) {
       turns.length > 1 && chartView(turns),
     ),
     findings.length &&
-      h("section.findings", h("h2.eyebrow", "Findings"), firstOf(findings, 12, (each) => findingView(each, places))),
+      h(
+        "section.findings",
+        h("h2.eyebrow", "Findings"),
+        firstOf(findings, 12, (each) => findingView(each, places)),
+      ),
   );
 }
 
@@ -74,7 +81,9 @@ function hasError(turn) {
 function chartView(turns) {
   const bars = h(".bars", { "--count": turns.length });
   const labelled = LABEL_STEPS.find((step) => turns.length / step <= (step > 1 ? 8 : 15));
-  const offered = Object.keys(MEASURES).filter((name) => name === "duration" || turns.some((turn) => turn.measures[name]));
+  const offered = Object.keys(MEASURES).filter(
+    (name) => name === "duration" || turns.some((turn) => turn.measures[name]),
+  );
   const buttons = offered.map((name) => h("button", { onclick: () => draw(name) }, MEASURES[name]));
   function draw(name) {
     const most = turns.reduce((most, turn) => Math.max(most, turn.measures[name]), 0) || 1;
@@ -102,6 +111,7 @@ function findingView({ kind, problem, message, spans }, places) {
     if (kind === "time" || kind === "cost") label = row.model ?? row.name;
     else if (kind === "retry") label += `, attempt ${row.attempt ?? 1}`;
     else if (isInOneTurn && kind.startsWith("repeated")) label += `, call ${spans.indexOf(span) + 1}`;
+    else if (kind === "growing_prompt") label += span === spans[0] ? ", first call" : ", last call";
     return h("a.chip", { ...linkTo(span), title: `${row.name} in turn ${turn.number}` }, h("span", label));
   };
   return h(
@@ -112,7 +122,12 @@ function findingView({ kind, problem, message, spans }, places) {
 }
 
 function turnFilter(turns) {
-  const input = h("input", { type: "search", placeholder: "Find in this thread", "aria-label": "Find", oninput: apply });
+  const input = h("input", {
+    type: "search",
+    placeholder: "Find in this thread",
+    "aria-label": "Find",
+    oninput: apply,
+  });
   const troubled = h("input", { type: "checkbox", onchange: apply });
   const status = h("span.status", { role: "status" });
   const hasTrouble = (turn) => turn.outcome !== "success" || hasError(turn) || turn.problems.length > 0;
@@ -129,7 +144,11 @@ function turnFilter(turns) {
     [input.value, troubled.checked] = ["", false];
     apply();
   }
-  const element = h(".filter", h("label.search", icon("search"), input, status), h("label.check", troubled, "Problems"));
+  const element = h(
+    ".filter",
+    h("label.search", icon("search"), input, status),
+    h("label.check", troubled, "Problems"),
+  );
   return { element, clear };
 }
 
@@ -150,7 +169,8 @@ function followAddress(page, places, panel, showAllTurns) {
     for (const each of [previous.turn, previous.row]) each?.element.removeAttribute("aria-current");
     document.querySelector(".notice.lost")?.remove();
     if (name && !turn) {
-      const text = "The link points at something that is not on this page. It may be outside the time that was searched.";
+      const text =
+        "The link points at something that is not on this page. It may be outside the time that was searched.";
       document.querySelector("main").prepend(h("p.notice.lost", icon("problem"), text));
     }
     panel.hidden = !row;

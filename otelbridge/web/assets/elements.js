@@ -111,7 +111,12 @@ function count(number, noun) {
   return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-const CLOCK = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" });
+const CLOCK = new Intl.DateTimeFormat(undefined, {
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+});
 const FULL_CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 function moment(milliseconds) {
@@ -135,9 +140,21 @@ function notices(texts) {
 }
 
 function topBar(trail, ...actions) {
-  const brand = h(IS_SERVED ? "a.brand" : "span.brand", { href: IS_SERVED && "/" }, icon("logo"), h("span", "otelbridge"));
+  const brand = h(
+    IS_SERVED ? "a.brand" : "span.brand",
+    { href: IS_SERVED && "/" },
+    icon("logo"),
+    h("span", "otelbridge"),
+  );
   const source = IS_SERVED && h("span.source", { title: PAGE.source }, PAGE.source.replace(/^the (.*?) \(.*/s, "$1"));
-  return h("header.top", brand, h("nav.trail", trail), source, actions, iconButton("theme", "Light or dark", switchTheme));
+  return h(
+    "header.top",
+    brand,
+    h("nav.trail", trail),
+    source,
+    actions,
+    iconButton("theme", "Light or dark", switchTheme),
+  );
 }
 
 function switchTheme() {

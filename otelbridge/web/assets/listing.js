@@ -8,12 +8,17 @@ function listingPage(page) {
     const query = Object.entries({ q: search, view, ...changes }).filter(([, value]) => value);
     return query.length ? `/?${new URLSearchParams(query)}` : "/";
   };
-  const tab = ([name, label]) => h("a", { href: address({ view: name }), "aria-current": name === view && "page" }, label);
+  const tab = ([name, label]) =>
+    h("a", { href: address({ view: name }), "aria-current": name === view && "page" }, label);
   const placeholder = "Search by id, assistant, tool or what was said";
   const form = h(
     "form.filter",
     { action: "/", role: "search" },
-    h("label.search", icon("search"), h("input", { type: "search", name: "q", value: search, placeholder, "aria-label": placeholder })),
+    h(
+      "label.search",
+      icon("search"),
+      h("input", { type: "search", name: "q", value: search, placeholder, "aria-label": placeholder }),
+    ),
     view && h("input", { type: "hidden", name: "view", value: view }),
     h("nav.switch", Object.entries(VIEWS).map(tab)),
   );

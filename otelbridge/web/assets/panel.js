@@ -5,15 +5,19 @@ const loadedDetails = new Map();
 async function detailsOf(span, trace) {
   const source = IS_SERVED ? trace : "saved";
   if (!loadedDetails.has(source)) {
-    const { pool, spans } = await (IS_SERVED ? fetchDetails(trace) : savedDetails());
-    loadedDetails.set(source, { unpack: unpacker(pool), spans });
+    const loading = IS_SERVED ? fetchDetails(trace) : savedDetails();
+    loadedDetails.set(
+      source,
+      loading.then(({ pool, spans }) => ({ unpack: unpacker(pool), spans })),
+    );
+    loading.catch(() => loadedDetails.delete(source)); // so that the next click tries again
   }
-  const { unpack, spans } = loadedDetails.get(source);
+  const { unpack, spans } = await loadedDetails.get(source);
   if (!(span in spans)) throw new Error("This span is no longer in the backend.");
   return unpack(spans[span]);
 }
 
-function savedDetails() {
+async function savedDetails() {
   return JSON.parse(document.getElementById("details").textContent);
 }
 
@@ -34,7 +38,11 @@ function panelView(row, turn, close) {
   const heading = h(
     "header",
     h(`span.badge.${familyOf(row)}`, icon(iconOf(row))),
-    h(".title", h("h2", row.name), h("p", h("a", { href: `#turn-${turn.number}` }, `Turn ${turn.number}`), ` · ${row.type}`)),
+    h(
+      ".title",
+      h("h2", row.name),
+      h("p", h("a", { href: `#turn-${turn.number}` }, `Turn ${turn.number}`), ` · ${row.type}`),
+    ),
     outcomeChip(row.outcome),
     copyButton("Copy the link to this", () => location.href),
     iconButton("close", "Close", close),
@@ -45,11 +53,19 @@ function panelView(row, turn, close) {
 function detailsView(row, turn, { id, facts, error, sections }) {
   const all = Object.entries({ model: row.model, duration: row.duration, attempt: row.attempt, ...facts });
   return [
-    h("dl.facts", all.map(([name, fact]) => fact && h("", h("dt", name), h("dd", String(fact))))),
+    h(
+      "dl.facts",
+      all.map(([name, fact]) => fact && h("", h("dt", name), h("dd", String(fact)))),
+    ),
     (row.feedback ?? []).map((each) => h(".note.judged", feedbackChip(each), h("span.text", each.comment))),
     error && errorView(error),
-    sections.map(sectionView),
-    h("footer", h("code", id), copyButton("Copy the id", () => id), externalLinks(turn)),
+    Object.entries(sections).map(sectionView),
+    h(
+      "footer",
+      h("code", id),
+      copyButton("Copy the id", () => id),
+      externalLinks(turn),
+    ),
   ];
 }
 
@@ -60,7 +76,7 @@ function errorView({ type, message, stack }) {
 
 const STATES = { cut: "cut: part of it was not kept", "not captured": "not captured" };
 
-function sectionView({ title, value, state, folded }) {
+function sectionView([title, { value, state, folded }]) {
   const isAbsent = value === null || state === "not captured";
   const summary = [
     h("h3", title),

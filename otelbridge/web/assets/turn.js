@@ -1,9 +1,17 @@
 // One turn: what was said, what happened on the way, what was answered, and the waterfall.
 
 const FAMILIES = new Map(
-  Object.entries({ llm: "model", embedding: "model", tool: "action", retriever: "action", store: "memory", app: "own" }),
+  Object.entries({
+    llm: "model",
+    embedding: "model",
+    tool: "action",
+    retriever: "action",
+    store: "memory",
+    app: "own",
+  }),
 );
 const ROW_ICONS = ["graph", "node", ...FAMILIES.keys()];
+const ROWS_IN_GROUP = 50; // the browser lays out only the groups that are in view
 const STORE_VERBS = { read: "Read", write: "Wrote", delete: "Deleted" };
 
 const familyOf = (row) => FAMILIES.get(row.type) ?? "structure";
@@ -31,9 +39,17 @@ function turnView(turn) {
     { "data-turn": turn.number },
     heading,
     speechView("User", turn.said, turn),
-    h(".events", firstOf(turn.rows.filter(isNotable), 6, (row) => [row.store && storeEvent(row), failureEvent(row)])),
+    h(
+      ".events",
+      firstOf(turn.rows.filter(isNotable), 6, (row) => [row.store && storeEvent(row), failureEvent(row)]),
+    ),
     speechView("Agent", turn.answered, turn),
-    h(".events", turn.interrupts.map(pauseEvent), firstOf(turn.problems, 3, problemEvent), turn.rows.map(feedbackEvents)),
+    h(
+      ".events",
+      turn.interrupts.map(pauseEvent),
+      firstOf(turn.problems, 3, problemEvent),
+      turn.rows.map(feedbackEvents),
+    ),
     turn.waterfall,
   );
 }
@@ -41,7 +57,9 @@ function turnView(turn) {
 function speechView(speaker, speech, turn) {
   if (!speech) return null;
   const rest = speech.more && h("a.more", linkTo(turn.rows[0].span), "The run has the rest");
-  const words = speech.hidden ? h("p.absent", "Not captured") : h("p.text", { dir: "auto" }, longText(speech.text), rest);
+  const words = speech.hidden
+    ? h("p.absent", "Not captured")
+    : h("p.text", { dir: "auto" }, longText(speech.text), rest);
   return h(`.speech.${speaker.toLowerCase()}`, h("span.speaker", speaker), words);
 }
 
@@ -90,7 +108,12 @@ function feedbackEvents(row) {
 
 function waterfallView(turn) {
   const whole = IS_SERVED && PAGE.noun !== "Trace" && h("a", { href: `/traces/${turn.trace}` }, "Trace");
-  return [turn.rows.map(rowView), h("footer", whole, h("code", turn.trace), externalLinks(turn))];
+  const groups = [];
+  for (let at = 0; at < turn.rows.length; at += ROWS_IN_GROUP) {
+    const rows = turn.rows.slice(at, at + ROWS_IN_GROUP);
+    groups.push(h(".rows", { "--count": rows.length }, rows.map(rowView)));
+  }
+  return [groups, h("footer", whole, h("code", turn.trace), externalLinks(turn))];
 }
 
 function rowView(row) {

@@ -35,7 +35,8 @@ const isScalar = (value) => !isContainer(value) || !Object.keys(value).length;
 
 /** A GenAI message as it is, and `{role, content}` or `[role, text]` turned into one. */
 function asMessage(value) {
-  const isPair = Array.isArray(value) && value.length === 2 && SPEAKERS.includes(value[0]) && !SPEAKERS.includes(value[1]);
+  const isPair =
+    Array.isArray(value) && value.length === 2 && SPEAKERS.includes(value[0]) && !SPEAKERS.includes(value[1]);
   if (isPair && typeof value[1] === "string") value = { role: value[0], content: value[1] };
   if (typeof value?.role !== "string") return null;
   if (Array.isArray(value.parts)) return value;
@@ -49,7 +50,10 @@ function valueView(value, depth = 0) {
   if (asMessage(value)) return messageView(asMessage(value));
   if (Array.isArray(value) && value.some(asMessage)) return h(".messages", historyView(value));
   if (Array.isArray(value) && value.length === 1 && !depth) return valueView(value[0]);
-  return h(".tree", firstOf(Object.entries(value), 40, ([key, item]) => entryView(key, item, depth)));
+  return h(
+    ".tree",
+    firstOf(Object.entries(value), 40, ([key, item]) => entryView(key, item, depth)),
+  );
 }
 
 function entryView(key, item, depth) {
@@ -73,7 +77,11 @@ function messageView({ role, parts, name, finish_reason: ending, ...rest }) {
   return h(
     ".message",
     { "data-role": role },
-    h(".role", role, notes.map((note) => h("span", typeof note === "string" ? note : asJson(note)))),
+    h(
+      ".role",
+      role,
+      notes.map((note) => h("span", typeof note === "string" ? note : asJson(note))),
+    ),
     parts.map(partView),
     !isScalar(rest) && valueView(rest, 3),
   );
