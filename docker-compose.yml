@@ -14,6 +14,7 @@ x-service: &service
 x-otelbridge: &otelbridge
   <<: *service
   build: {context: ., dockerfile: deploy/Dockerfile}
+  init: true
 
 x-probe: &probe {interval: 10s, timeout: 5s, retries: 6, start_period: 90s}
 
@@ -29,13 +30,13 @@ x-collector: &collector
   volumes: ["./deploy/collector:/etc/otelcol:ro", "collector:/var/lib/otelcol", "probe:/probe:ro"]
   healthcheck:
     <<: *probe
-    test: [CMD, /probe/wget, -qO/dev/null, "http://127.0.0.1:13133/"]
+    test: [CMD, /probe/busybox, wget, -qO/dev/null, "http://127.0.0.1:13133/"]
 
 services:
-  # Gives the volumes to the images' user, and lends wget to the images that have nothing to check their health with.
+  # Gives the volumes to the images' user, and lends busybox to the images that have nothing to check their health with.
   setup:
     image: busybox:1.37.0-musl
-    command: [sh, -c, "chown 10001:10001 /volumes/* && cp -f /bin/busybox /probe/wget"]
+    command: [sh, -c, "chown 10001:10001 /volumes/* && cp -f /bin/busybox /probe/"]
     network_mode: none
     volumes: ["collector:/volumes/collector", "jaeger:/volumes/jaeger", "tempo:/volumes/tempo", "probe:/probe"]
 
@@ -55,7 +56,7 @@ services:
       bridge-collector: {condition: service_healthy, required: false}
     healthcheck:
       <<: *probe
-      test: [CMD, /probe/wget, -qO/dev/null, "http://127.0.0.1:1984/readyz"]
+      test: [CMD, /probe/busybox, wget, -qO/dev/null, "http://127.0.0.1:1984/readyz"]
 
   collector:
     <<: *collector
@@ -90,7 +91,7 @@ services:
     volumes: ["./deploy/jaeger:/etc/jaeger:ro", "jaeger:/var/lib/jaeger", "probe:/probe:ro"]
     healthcheck:
       <<: *probe
-      test: [CMD, /probe/wget, -qO/dev/null, "http://127.0.0.1:16686/api/v3/services"]
+      test: [CMD, /probe/busybox, wget, -qO/dev/null, "http://127.0.0.1:16686/api/v3/services"]
 
   tempo:
     <<: *service
@@ -100,7 +101,7 @@ services:
     volumes: ["./deploy/tempo:/etc/tempo:ro", "tempo:/var/tempo", "probe:/probe:ro"]
     healthcheck:
       <<: *probe
-      test: [CMD, /probe/wget, -qO/dev/null, "http://127.0.0.1:3200/ready"]
+      test: [CMD, /probe/busybox, wget, -qO/dev/null, "http://127.0.0.1:3200/ready"]
 
   prometheus:
     <<: *service
@@ -113,7 +114,7 @@ services:
     volumes: ["./deploy/prometheus:/etc/prometheus:ro", "prometheus:/prometheus", "probe:/probe:ro"]
     healthcheck:
       <<: *probe
-      test: [CMD, /probe/wget, -qO/dev/null, "http://127.0.0.1:9090/-/ready"]
+      test: [CMD, /probe/busybox, wget, -qO/dev/null, "http://127.0.0.1:9090/-/ready"]
 
   grafana:
     <<: *service
@@ -127,28 +128,28 @@ services:
       GF_DASHBOARDS_DEFAULT_HOME_DASHBOARD_PATH: /etc/grafana/dashboards/overview.json
     ports: ["127.0.0.1:3000:3000"]
     volumes:
-      - ./deploy/grafana/provisioning:/etc/grafana/provisioning:ro
+      - ./deploy/grafana/provisioning/datasources:/etc/grafana/provisioning/datasources:ro
+      - ./deploy/grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
       - ./deploy/grafana/dashboards:/etc/grafana/dashboards:ro
       - grafana:/var/lib/grafana
       - probe:/probe:ro
     healthcheck:
       <<: *probe
-      test: [CMD, /probe/wget, -qO/dev/null, "http://127.0.0.1:3000/api/health"]
+      test: [CMD, /probe/busybox, wget, -qO/dev/null, "http://127.0.0.1:3000/api/health"]
 
   ui:
     <<: *otelbridge
-    command: [ui, --host, "0.0.0.0", --jaeger, "http://jaeger:16686"]
+    command: [ui, --host, "0.0.0.0", --jaeger, "http://jaeger:16686", --grafana, "http://localhost:3000"]
     ports: ["127.0.0.1:8484:8484"]
     volumes: ["probe:/probe:ro"]
     healthcheck:
       <<: *probe
-      test: [CMD, /probe/wget, -qO/dev/null, "http://127.0.0.1:8484/"]
+      test: [CMD, /probe/busybox, nc, -z, 127.0.0.1, "8484"] # a page would cost a search
 
   # Twenty conversations over five minutes or so, with a scripted model.
   demo:
     <<: *otelbridge
     restart: "no"
-    init: true
     entrypoint: [sh, -ec]
     command: ["for _ in $$(seq 20); do otelbridge demo --endpoint http://collector:4318; sleep 15; done"]
     depends_on:

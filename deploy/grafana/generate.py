@@ -169,7 +169,7 @@ def health() -> Iterator[Any]:
 
 def _link(title: str, kind: DashboardLinkType) -> dashboard.DashboardLink:
     link = dashboard.DashboardLink(title).type(kind)
-    link.build().placement = None  # the SDK's default hides the link in a menu
+    link.build().placement = None  # type: ignore[assignment]  # the SDK's default hides the link in a menu
     return link
 
 

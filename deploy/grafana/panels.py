@@ -1,6 +1,7 @@
 """The few kinds of query and panel that the dashboards are made of."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TypeVar
 
 from grafana_foundation_sdk.builders import common, prometheus, stat, table, tempo, timeseries
 from grafana_foundation_sdk.models import common as styles
@@ -10,6 +11,8 @@ from grafana_foundation_sdk.models.tempo import SearchTableType
 
 PROMETHEUS = styles.DataSourceRef(type_val="prometheus", uid="${prometheus}")
 TEMPO = styles.DataSourceRef(type_val="tempo", uid="${tempo}")
+
+_Panel = TypeVar("_Panel", stat.Panel, table.Panel, timeseries.Panel)
 
 RANGE, STEP = "$__range", "$__interval"
 TITLES = {
@@ -24,7 +27,8 @@ TITLES = {
 }
 
 
-class Metric(NamedTuple):
+@dataclass(frozen=True)
+class Metric:
     """One of deploy/collector/metrics.yaml, narrowed by the dashboard's variables."""
 
     name: str
@@ -39,9 +43,9 @@ class Metric(NamedTuple):
     def __str__(self) -> str:
         return f"otelbridge_{self.name}{{{', '.join(self.matchers)}}}"
 
-    def total(self, window: str, *by: str) -> str:
+    def total(self, window: str, *by: str, longest_gap: str = "1d") -> str:
         """The exact growth. `increase()` extrapolates, and misses a series' first value, such as a tool's one error."""
-        now, before = f"last_over_time({self}[{window}])", f"last_over_time({self}[1d] offset {window})"
+        now, before = f"last_over_time({self}[{window}])", f"last_over_time({self}[{longest_gap}] offset {window})"
         return f"sum by ({', '.join(by)}) ({now} - {before} or {now})"
 
     def count(self, window: str, *by: str) -> str:
@@ -51,7 +55,9 @@ class Metric(NamedTuple):
         return ratio(self.part("sum").total(window, *by), self.count(window, *by))
 
     def quantile(self, quantile: float, window: str, *by: str) -> str:
-        return f"histogram_quantile({quantile}, {self.part('bucket').total(window, 'le', *by)})"
+        # Buckets are many, and counting old ones again after a gap in scraping hardly moves a quantile.
+        buckets = self.part("bucket").total(window, "le", *by, longest_gap="5m")
+        return f"histogram_quantile({quantile}, {buckets})"
 
     def error_rate(self, window: str, *by: str) -> str:
         return ratio(self.where('otelbridge_run_outcome="error"').count(window, *by), self.count(window, *by))
@@ -132,7 +138,7 @@ def spans(title: str, condition: str, *attributes: str, about: str = "") -> tabl
     return panel.sort_by([common.TableSortByFieldState().display_name("Start time").desc(True)])
 
 
-def _panel(panel: Any, title: str, about: str, *, span: int, height: int) -> Any:
+def _panel(panel: _Panel, title: str, about: str, *, span: int, height: int) -> _Panel:
     return panel.title(title).description(about).datasource(PROMETHEUS).span(span).height(height)
 
 

@@ -25,10 +25,10 @@ ROOT = Path(__file__).parents[2]
 DEPLOY = ROOT / "deploy"
 API_KEY = "local"
 
-_PROGRAMS = {
-    "opentelemetry-collector": ("otelcol", 4318),
-    "jaeger": ("jaeger", 16686),
-    "prometheus": ("prometheus", 9090),
+_PROGRAMS = {  # by image: the program, and the port and path that say when it is ready
+    "opentelemetry-collector": ("otelcol", 13133, "/"),
+    "jaeger": ("jaeger", 4317, None),
+    "prometheus": ("prometheus", 9090, "/-/ready"),
 }
 _ADDRESS = re.compile(r"\b(?:0\.0\.0\.0|127\.0\.0\.1)\b|(?<![\w.:])(?!localhost)(?P<name>[a-z][a-z-]*)(?=:\d{4,5}\b)")
 
@@ -107,26 +107,29 @@ class Cluster(ExitStack):
         return httpx.get(self.url(host, port) + path, params=params, timeout=60, trust_env=False)
 
     def environment(self, host, container):
-        return {name: self._localized(value, host, container) for name, value in container.env.items()}
+        return {name: self.localized(value, host, container) for name, value in container.env.items()}
 
     def start(self, host, container, **env):
-        """Returns the process once it listens. Starting a host again finds its volumes as they were left."""
+        """Returns the process once it is ready. Starting a host again finds its volumes as they were left."""
         for path, files in container.mounts.items():
             (folder := self.directory / host / path.strip("/")).mkdir(parents=True, exist_ok=True)
             for name, text in files.items():
-                (folder / name).write_text(self._localized(text, host, container))
-        args = [self._localized(arg, host, container) for arg in container.args]
-        for image, (program, port) in _PROGRAMS.items():
+                (folder / name).write_text(self.localized(text, host, container))
+        args = [self.localized(arg, host, container) for arg in container.args]
+        env = self.environment(host, container) | env
+        for image, (program, port, path) in _PROGRAMS.items():
             if image in container.image:
-                return self.run(host, port, [binary(program), *args], self.environment(host, container) | env)
+                process = self.run(host, port, [binary(program), *args], env)
+                wait_until(lambda port=port, path=path: not path or self.get(host, port, path).is_success)
+                return process
         data_dir = re.search(r"OTELBRIDGE_DATA_DIR=(\S+)", (DEPLOY / "Dockerfile").read_text())[1]
-        env = {"OTELBRIDGE_DATA_DIR": f"{self.directory / host}{data_dir}", **self.environment(host, container), **env}
+        env = {"OTELBRIDGE_DATA_DIR": f"{self.directory / host}{data_dir}", **env}
         port = {"serve": 1984, "ui": 8484}[args[0]]
         return self.run(host, port, [sys.executable, "-m", "otelbridge", *args], env)
 
     def run(self, host, port, command, env):
         self.directory.mkdir(parents=True, exist_ok=True)
-        with (log := self.directory / f"{host}-{port}.log").open("ab") as output:
+        with (log := self.directory / f"{host}.log").open("ab") as output:
             process = subprocess.Popen(command, stdout=output, stderr=output, env=env, cwd=ROOT)
         self.callback(process.wait)
         self.callback(process.kill)
@@ -138,7 +141,7 @@ class Cluster(ExitStack):
         with socket.socket() as probe:
             return probe.connect_ex((self.address(host), port)) == 0
 
-    def _localized(self, text, host, container):
+    def localized(self, text, host, container):
         if container.mounts:
             mounted = rf"(?<![\w/])(?:{'|'.join(container.mounts)})\b"
             text = re.sub(mounted, lambda path: f"{self.directory / host}{path[0]}", text)

@@ -26,5 +26,8 @@ def start_sidecars(cluster, host):
 
 def run_app(cluster, host, turns):
     """Holds a conversation on a thread named after the host."""
-    env = cluster.environment(host, pod("agent")["app"])
-    subprocess.run([sys.executable, "-c", _APP, host, str(turns)], env=env, check=True, timeout=180)
+    run_langsmith_app(cluster.environment(host, pod("agent")["app"]), host, turns)
+
+
+def run_langsmith_app(env, thread, turns):
+    subprocess.run([sys.executable, "-c", _APP, thread, str(turns)], env=env, check=True, timeout=180)

@@ -26,7 +26,7 @@ def test_a_jaeger_outage_with_a_collector_restart_loses_nothing(cluster, ending)
     wait_until(lambda: len(stored_spans(cluster)) == len(sent))
     stop(jaeger)
     send()
-    wait_until(lambda: "Will retry" in (cluster.directory / "collector-4318.log").read_text())
+    wait_until(lambda: "Will retry" in (cluster.directory / "collector.log").read_text())
     send()  # still being batched at the restart
     ending(first)
     cluster.start("collector", collector)
@@ -35,6 +35,7 @@ def test_a_jaeger_outage_with_a_collector_restart_loses_nothing(cluster, ending)
 
     wait_until(lambda: scraped(cluster, "collector", 8888, "otelcol_exporter_queue_size") == 0, timeout=120)
     wait_until(lambda: stored_run_ids(cluster) == run_ids(sent))
+    assert scraped(cluster, "collector", 8888, "otelcol_exporter_send_failed_spans") == 0  # so no alert of loss
 
 
 def test_a_full_queue_makes_the_sender_keep_its_spans(cluster):

@@ -41,10 +41,11 @@ def test_every_span_arrives_through_a_broker_crash_and_each_trace_keeps_to_one_p
         lambda: Counter(span["otelbridge.thread.id"] for span in stored_spans(cluster, SERVICE)) == expected, 180
     )
     wait_until(lambda: stored_run_ids(cluster) == run_ids(large))
-    counted = sum(scraped(cluster, host, 8889, "otelbridge_run_duration_seconds_count") for host in CONSUMERS)
-    assert counted == len(large) + sum(expected.values())
 
     placed = broker.keys_by_partition()
     traces = {span["traceID"].zfill(32) for span in stored_spans(cluster, SERVICE)} | {trace_id.hex()}
     assert sorted(key for _, key in placed) == sorted(traces)
     assert len({partition for partition, _ in placed}) == PARTITIONS
+    # Delivery is at least once, and a batch that is read again when the consumers rebalance is counted again.
+    counted = sum(scraped(cluster, host, 8889, "otelbridge_run_duration_seconds_count") for host in CONSUMERS)
+    assert counted >= len(large) + sum(expected.values())

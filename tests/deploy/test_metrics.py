@@ -91,7 +91,6 @@ def stack(tmp_path_factory):
         with ModelServer() as model_server:
             sent = work(url, model_server) + 1
         wait_until(lambda: len(stored_spans(cluster)) == sent)
-        wait_until(lambda: cluster.get("prometheus", 9090, "/-/ready").is_success)
         wait_until(lambda: total(cluster, "otelbridge_feedback_total") == len(FEEDBACK))
         for counter in ("otelcol_exporter_send_failed_spans", "otelbridge_runs_received_total"):
             wait_until(lambda counter=counter: query(cluster, f"rate({counter}[5m])"))
@@ -251,4 +250,4 @@ def test_jaegers_links_lead_from_a_span_to_its_thread(stack):
     assert len(stack.get("jaeger", 16686, "/api/traces", **dict(parse_qsl(search.query))).json()["data"]) == 3 + 4
 
     stack.start("ui", service("ui"))
-    assert stack.get("ui", page.port, page.path).status_code == 200
+    assert "It is sunny in Paris." in stack.get("ui", page.port, page.path).text

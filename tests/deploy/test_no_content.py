@@ -28,7 +28,7 @@ CONTENT = {
     *("gen_ai.tool.definitions", "gen_ai.tool.description", "gen_ai.tool.call.arguments", "gen_ai.tool.call.result"),
     *("gen_ai.retrieval.query.text", "gen_ai.retrieval.documents", "otelbridge.tool.result.json"),
     *("gen_ai.memory.record.id", "gen_ai.memory.query.text", "gen_ai.memory.records"),
-    *("gen_ai.evaluation.explanation", "exception.message", "exception.stacktrace"),
+    *("gen_ai.evaluation.explanation", "exception.message", "exception.stacktrace", "otelbridge.request.options"),
 }
 
 
@@ -57,7 +57,11 @@ def put_content_everywhere(url, model_server, **settings):
     """Returns how many spans that made."""
     with otelbridge.instrument(endpoint=url, **settings) as bridge:
         model_server.script = [calls(("look_up", {"city": PRIVATE})), calls(("book_trip", {"city": PRIVATE}))]
-        agent = tool_loop(model_server.chat(stop=[PRIVATE]), [look_up, book_trip], store=InMemoryStore())
+        agent = tool_loop(
+            model_server.chat(stop=[PRIVATE], model_kwargs={"tool_choice": PRIVATE}),
+            [look_up, book_trip],
+            store=InMemoryStore(),
+        )
         config = on_thread("t-1") | {"tags": [PRIVATE], "metadata": {PRIVATE: PRIVATE, "long": PRIVATE * 500}}
         history = [message for n in range(40) for message in ask(f"{n} {PRIVATE} " * 200)["messages"]]
         agent.invoke({"messages": history}, config)
