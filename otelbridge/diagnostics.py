@@ -43,6 +43,12 @@ class Tally:
         self._lock = threading.RLock()
         self.exported = 0
         self.dropped: Counter[str] = Counter()
+        self._losses_told = 0
+
+    def has_new_losses(self) -> bool:
+        """Since this was last asked."""
+        told, self._losses_told = self._losses_told, self.dropped.total()
+        return told < self._losses_told
 
     def export(self, count: int) -> None:
         with self._lock:

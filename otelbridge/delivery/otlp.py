@@ -1,6 +1,7 @@
 """Spans as OTLP protobuf, and requests as batches of bounded size."""
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
@@ -17,8 +18,24 @@ _REMEMBERED_LENGTH, _MOST_REMEMBERED = 128, 4096
 _SCOPE = proto.ScopeSpans(scope=InstrumentationScope(name="otelbridge"), schema_url=semconv.SCHEMA_URL)
 _SCOPE_HEAD = _SCOPE.SerializeToString()
 
-# Protobuf messages merge by concatenation, so an attribute that recurs is encoded once.
-_encoded_attributes: dict[tuple[str, AttributeValue, type], bytes] = {}
+
+class _EncodedAttributes(dict[tuple[str, AttributeValue], bytes]):
+    """Protobuf messages merge by concatenation, so an attribute that recurs is encoded once."""
+
+    def __missing__(self, attribute: tuple[str, AttributeValue]) -> bytes:
+        key, value = attribute
+        if not isinstance(value, str):
+            return _encode_other(key, value)  # remembered there, where True, 1 and 1.0 differ
+        text = value.encode()
+        encoded = _string_head(key, len(text)) + text
+        if len(text) <= _REMEMBERED_LENGTH:
+            if len(self) >= _MOST_REMEMBERED:
+                self.clear()
+            self[attribute] = encoded
+        return encoded
+
+
+_encode_attribute = _EncodedAttributes().__getitem__
 
 
 def encode_span(span: Span) -> bytes:
@@ -40,13 +57,7 @@ def encode_span(span: Span) -> bytes:
         event.attributes.extend(_holding(span.exception).attributes)
     if span.link:
         message.links.add(trace_id=span.link.trace_id, span_id=span.link.span_id)
-    parts, known = [], _encoded_attributes.get
-    for key, value in span.attributes.items():
-        if type(value) is str and len(value) > _REMEMBERED_LENGTH:
-            message.attributes.add(key=key).value.string_value = value
-        else:
-            parts.append(known((key, value, type(value))) or _encode_attribute(key, value))
-    parts.append(message.SerializeToString())
+    parts = [message.SerializeToString(), *map(_encode_attribute, span.attributes.items())]
     return _field(proto.ScopeSpans.SPANS_FIELD_NUMBER, b"".join(parts))
 
 
@@ -82,11 +93,15 @@ def halves(batch: Batch) -> list[Batch]:
     return parts
 
 
-def _encode_attribute(key: str, value: AttributeValue) -> bytes:
-    if len(_encoded_attributes) >= _MOST_REMEMBERED:
-        _encoded_attributes.clear()
-    encoded = _encoded_attributes[key, value, type(value)] = _holding({key: value}).SerializeToString()
-    return encoded
+@lru_cache(maxsize=_MOST_REMEMBERED, typed=True)
+def _encode_other(key: str, value: AttributeValue) -> bytes:
+    return _holding({key: value}).SerializeToString()
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _string_head(key: str, size: int) -> bytes:
+    """What goes before any text of this size."""
+    return _holding({key: " " * size}).SerializeToString()[: -size or None]
 
 
 def _holding(attributes: Mapping[str, AttributeValue]) -> proto.Span:

@@ -29,14 +29,10 @@ class Outlet:
         self.tally = Tally()
         self.spool = Spool(settings.data_dir, *identity, settings.spool_bytes, self.tally)
         self.sender = Sender(transport, self.spool, self.tally, name, destinations.reply_masker(settings))
-        self._losses_told = 0
 
     def flush(self, deadline: float) -> bool:
         """True if nothing is left to send, and nothing was lost since the last flush that got this far."""
-        if not self.sender.drain(deadline):
-            return False
-        told, self._losses_told = self._losses_told, self.tally.dropped.total()
-        return told == self._losses_told
+        return self.sender.drain(deadline) and not self.tally.has_new_losses()
 
     def stats(self) -> Stats:
         spooled, spool_bytes = self.spool.waiting()

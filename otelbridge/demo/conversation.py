@@ -1,4 +1,4 @@
-"""Four turns: a tool that needs a retry, a retrieval, a pause for approval, and its resume."""
+"""Four turns: a tool that needs a retry, a retrieval, a pause for approval, and its resume. Then a thumbs-up."""
 
 from uuid import uuid4
 
@@ -9,6 +9,7 @@ from langsmith import tracing_context
 
 from otelbridge.demo.agent import support_agent
 from otelbridge.demo.model import ScriptedModel
+from otelbridge.evals.feedback import feedback
 
 
 def hold_conversation(thread_id: str) -> None:
@@ -25,7 +26,8 @@ def hold_conversation(thread_id: str) -> None:
     with tracing_context(enabled=False):  # a demo has no business in the user's LangSmith project
         for text in ("Where is my order A7?", "It arrived cracked. What can I do?", "Please refund it."):
             agent.invoke({"messages": [("user", text)]}, config)
-        agent.invoke(Command(resume="approved"), config)
+        agent.invoke(Command(resume="approved"), config | RunnableConfig(run_id=(last_turn := uuid4())))
+    feedback(last_turn, "helpful", score=1, comment="Quick and kind.")
 
 
 def _call(tool: str, **arguments: str) -> AIMessage:

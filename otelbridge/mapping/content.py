@@ -36,6 +36,8 @@ class TraceContent:
         self._messages: dict[int, tuple[Json, bytes]] = {}
         self._written: dict[bytes, tuple[Written, int]] = {}
         self._histories: dict[Callable[[Json], Json] | None, History] = {}
+        self._new_lists: list[tuple[History, Written, list[Stretch]]] = []
+        self._new_values: dict[bytes, tuple[Written, int]] = {}
         self._allowance = 0
 
     def begin(self, span_key: str, attributes: Attributes) -> None:
@@ -48,17 +50,27 @@ class TraceContent:
     def write_state(self, slot: str, value: Json, *, spelled_out: int = 0) -> None:
         """Writes any value. The newest `spelled_out` repeats of each list in it are written, within the budget."""
         self._value(value, f"{self.layout.span_key}/{slot}", 0, spelled_out)
-        self.layout.finish(markers.SLOTS[slot])
+        self._finish(slot)
 
     def write_list(self, slot: str, values: list[Json], shape: Callable[[Json], Json]) -> None:
         """Writes an array of the GenAI conventions, with repeats written out, newest first, within the budget."""
         self._list(values, f"{self.layout.span_key}/{slot}", shape, sys.maxsize, slot)
-        self.layout.finish(markers.SLOTS[slot])
+        self._finish(slot)
 
     def write_whole(self, attribute: str, value: Json) -> None:
         """Writes a value that never holds references."""
         self.layout.add_text(self._masker.json(value))
         self.layout.finish(attribute)
+
+    def _finish(self, slot: str) -> None:
+        """Only now can the attribute be referred to: a reference into itself could not be restored."""
+        self.layout.finish(markers.SLOTS[slot])
+        while self._new_lists:
+            history, written, stretches = self._new_lists.pop()
+            history.remember(written, stretches)
+        if self._new_values:
+            self._written |= self._new_values
+            self._new_values.clear()
 
     def _value(self, value: Json, location: str, depth: int, spelled_out: int) -> None:
         kind = type(value)
@@ -96,7 +108,7 @@ class TraceContent:
         if len(item) <= _REFERENCE_SIZE or not self._settings.references:
             self.layout.add_value(item)
         elif (home := self._written.get(item)) is None:
-            self._written[item] = Written(location, [value], [item], is_list=False), 0
+            self._new_values[item] = Written(location, [value], [item], is_list=False), 0
             self.layout.add_value(item)
         elif spelled_out and len(item) <= self._allowance:
             self._allowance -= len(item)
@@ -129,7 +141,7 @@ class TraceContent:
         entries.reverse()
         self.layout.add_list(entries, slot)
         if stretches:
-            history.remember(Written(location, values, items), stretches)
+            self._new_lists.append((history, Written(location, values, items), stretches))
 
     def _item(self, value: Json, shape: Callable[[Json], Json] | None) -> bytes:
         """A list item or a lone value as JSON. Equal ones are masked and cut only once."""

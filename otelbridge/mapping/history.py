@@ -44,21 +44,20 @@ class History:
         """The values as JSON, and where they were written before."""
         items: list[bytes] = []
         stretches: list[Stretch] = []
+        last, is_ours = None, False
         while (start := len(items)) < len(values):
-            item = encode(values[start])
-            source: Written | None
-            if home := self._homes.get(item):
-                source, offset = home
-                length = 1 + _shared_length(source.values, offset + 1, values, start + 1)
-                items += source.items[offset : offset + length]
-            else:
-                source, offset = self._anywhere.get(item, (None, 0))
-                items.append(item)
-            last = stretches[-1] if stretches else None
-            if last and last.source is source and (source is None or offset - last.offset == start - last.start):
-                last.stop = len(items)
-            else:
-                stretches.append(Stretch(start, len(items), source, offset))
+            items.append(item := encode(values[start]))
+            # Going on in the same source comes first, as an item that recurs has its home at its first place.
+            offset = last.offset + start - last.start if last else 0
+            if not (last and last.source and last.source.items[offset : offset + 1] == [item]):
+                is_ours = item in self._homes
+                source, offset = (self._homes if is_ours else self._anywhere).get(item, (None, 0))
+                if last is None or source or last.source:
+                    stretches.append(last := Stretch(start, start, source, offset))
+            if is_ours and last.source and start + 1 < len(values):
+                length = _shared_length(last.source.values, offset + 1, values, start + 1)
+                items += last.source.items[offset + 1 : offset + 1 + length]
+            last.stop = len(items)
         return items, stretches
 
     def remember(self, written: Written, stretches: list[Stretch]) -> None:

@@ -145,6 +145,8 @@ def _write_content(draft: Draft, request: dict[str, Json], reply: _Reply, operat
             draft.content.write_list("tools", tools, tool_definition)
         if options := {name: request[name] for name in _OPTIONS if request.get(name) is not None}:
             draft.content.write_whole(semconv.REQUEST_OPTIONS, options)
+    if draft.run.outcome != "success" and not any(genai_message(message)["parts"] for message in reply.messages):
+        return  # LangChain attaches an empty message to an error
     if not reply.messages:
         draft.write_outputs()
     elif draft.settings.capture.outputs:

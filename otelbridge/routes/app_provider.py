@@ -103,7 +103,7 @@ class ProviderRoute:
             (thread := threading.Thread(target=flush_provider, name="otelbridge-flush", daemon=True)).start()
             thread.join(timeout)
         content = self._content is None or self._content.flush(deadline)
-        return all([flushed == [True], content, flush_exporters(deadline)])
+        return all([flushed == [True], content, flush_exporters(deadline), not self._tally.has_new_losses()])
 
     def shutdown(self, deadline: float) -> None:
         """Flushes the provider and leaves it running: it is the application's."""

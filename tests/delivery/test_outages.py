@@ -201,6 +201,7 @@ def test_the_span_exporter_splits_and_spools_an_applications_own_spans(receiver)
         assert not bridge.flush(timeout=1)
     provider.shutdown()
     receiver.status = 200
-    assert (successor := otelbridge.SpanExporter()).force_flush()
+    successor = otelbridge.SpanExporter()
+    assert successor.force_flush()
     successor.shutdown()
     assert names(receiver) == sorted(["run", *map(str, range(100))])

@@ -105,6 +105,7 @@ def test_a_failed_model_call_keeps_its_prompt(app, model, model_server):
     assert call.failed
     assert "overloaded" in call.proto.status.message
     assert '"hi"' in call["gen_ai.input.messages"]
+    assert call.get("gen_ai.output.messages") is None
 
 
 def test_images_and_reasoning(app):

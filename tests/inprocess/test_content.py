@@ -53,6 +53,12 @@ def test_a_long_history_overflows_and_nothing_is_cut(app, model):
     assert sent_bytes(app) < 400_000
 
 
+def test_a_history_with_equal_messages_still_costs_one_reference(app, model):
+    history = [HumanMessage("yes" if n % 3 else f"{n:>200}") for n in range(300)]
+    tool_loop(model).invoke({"messages": history}, on_thread("t"))
+    assert app.spans().one("tools")[INPUT].count("otelbridge.ref") == 1
+
+
 def test_references_can_be_turned_off(app):
     app.instrument(references=False)
     long_agent(steps=6, result_bytes=20_000)()
