@@ -23,8 +23,8 @@ from otelbridge.sources.langsmith.bodies import (
     Item,
     batch_items,
     decompressed,
-    multipart_items,
 )
+from otelbridge.sources.langsmith.multipart import multipart_items
 
 _T = TypeVar("_T")
 
@@ -186,8 +186,8 @@ def _patch(body: bytes, request: web.Request) -> list[Item]:
 
 
 def _feedback(body: bytes, request: web.Request) -> list[Item]:
-    """The API lets a caller leave the id out."""
-    return [Item(b"feedback", b"" if b'"id"' in body else str(uuid4()).encode(), body)]
+    """The API lets a caller leave the id out. Of two keys that are the same, the later counts."""
+    return [Item(b"feedback", head=body.replace(b"{", b'{"id":"%s",' % str(uuid4()).encode(), 1))]
 
 
 def _problem(status: int, detail: str) -> web.Response:

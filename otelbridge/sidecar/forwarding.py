@@ -63,7 +63,7 @@ class Forwarder:
 
     def copy(self, request: web.Request, body: bytes) -> None:
         """A client that is told to try again does not get its request forwarded twice."""
-        digest = xxh3_128_digest(request.path.encode(errors="replace")) + xxh3_128_digest(body)
+        digest = xxh3_128_digest(request.path.removeprefix(API_PREFIX).encode(errors="replace")) + xxh3_128_digest(body)
         if digest in self._recent:
             return
         copy = _Copy(request.method, self._target(request), self._headers(request), body)

@@ -7,8 +7,8 @@ from otelbridge.diagnostics import Tally
 from otelbridge.mapping import Mapper
 from otelbridge.sidecar.privacy import Privacy
 from otelbridge.sources.langsmith.bodies import Item
-from otelbridge.sources.langsmith.reader import Decoded, Reader
-from otelbridge.sources.langsmith.records import BadRecord, Id, Record, feedback_of
+from otelbridge.sources.langsmith.reader import BadRecord, Decoded, Reader
+from otelbridge.sources.langsmith.records import Id, Record, feedback_of
 
 
 class Arrival(NamedTuple):

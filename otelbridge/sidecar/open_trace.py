@@ -8,11 +8,11 @@ from typing import Any
 from otelbridge import semconv
 from otelbridge.diagnostics import contain
 from otelbridge.mapping import Mapper
-from otelbridge.run import Run, thread_of
+from otelbridge.run import Run
 from otelbridge.sidecar.journal import Known, State
 from otelbridge.sources.langsmith.reader import encode
 from otelbridge.sources.langsmith.records import Id, Record, metadata_of
-from otelbridge.sources.langsmith.tree import Tree, Versions
+from otelbridge.sources.langsmith.tree import Tree, Versions, sampling_key
 from otelbridge.span import Span
 
 _MEMORY_PER_BYTE = 4  # decoded JSON, and the mapping's copy of it
@@ -62,7 +62,8 @@ class OpenTrace:
         exported = {run: known for run in self.pending if (known := self._recall(run)) and known.state}
         for run_id, known in exported.items():
             self._sampled = known.state != State.UNSAMPLED
-            self._retire(run_id, has_usage=known.has_usage)
+            del self.pending[run_id]
+            self._shed_content(run_id, has_usage=known.has_usage)
         for run in self._tree.runs(exported):
             self._map(run)
 
@@ -85,22 +86,23 @@ class OpenTrace:
         final = [run_id for run_id, time in due.items() if time <= now]
         return final, min((time for time in due.values() if time > now), default=math.inf)
 
-    def export(self, ids: list[Id]) -> Iterator[tuple[Run, Span | None, Known]]:
+    def export(self, ids: list[Id]) -> Iterator[tuple[Id, Span | None, Known]]:
         """A run comes without a span if it is not sampled, or cannot be mapped."""
-        runs = self._tree.runs(ids)
+        runs, stays_open = self._tree.runs(ids), len(ids) < len(self.pending)
         for run in runs:
             self._adopt(run)
         if self._sampled is None and runs:
-            thread = next(filter(None, map(thread_of, sorted(runs, key=lambda run: run.start_ns))), None)
-            self._sampled = self._mapper.settings.sampling.keeps(thread or str(runs[0].trace_id))
+            self._sampled = self._mapper.settings.sampling.keeps(sampling_key(runs))
         for run in runs:
             span = self._map(run) if self._sampled and run.start_ns else None
             said: dict[str, Any] = span.attributes if span else {}
             has_usage = semconv.GEN_AI_USAGE_INPUT_TOKENS in said or semconv.COST_USD in said
-            self._retire(run.id.bytes, has_usage=has_usage)
+            del self.pending[run_id := run.id.bytes]
+            if stays_open:
+                self._shed_content(run_id, has_usage=has_usage)
             state = State.TIMED_OUT if run.outcome == "incomplete" else State.EXPORTED
             names = said.get(semconv.THREAD_ID), said.get(semconv.ASSISTANT_ID), said.get(semconv.PROJECT_NAME)
-            yield run, span, Known(self.id, state if self._sampled else State.UNSAMPLED, *names, has_usage)
+            yield run_id, span, Known(self.id, state if self._sampled else State.UNSAMPLED, *names, has_usage)
 
     def snapshot(self) -> list[bytes]:
         """Records that rebuild the trace, without the content that has been exported."""
@@ -136,7 +138,7 @@ class OpenTrace:
         rooted.update(dict.fromkeys(line, rooted[run_id]))
         return rooted[run_id]
 
-    def _retire(self, run_id: Id, *, has_usage: bool) -> None:
+    def _shed_content(self, run_id: Id, *, has_usage: bool) -> None:
         whole = self._tree.versions[run_id].whole
         metadata = metadata_of(whole.fields)
         if has_usage:  # it may have been in the outputs, and a wrapper above must not count it again
@@ -144,4 +146,3 @@ class OpenTrace:
         fields = whole.fields | {"inputs": None, "outputs": None, "events": None, "extra": {"metadata": metadata}}
         versions = self._tree.versions[run_id] = Versions()
         versions.add(replace(whole, fields=fields))
-        del self.pending[run_id]

@@ -14,6 +14,7 @@ from otelbridge.sidecar.open_trace import OpenTrace, Waits
 from otelbridge.sources.langsmith.packing import Packer, unpack, zstd
 from otelbridge.sources.langsmith.reader import Reader
 from otelbridge.sources.langsmith.records import Id, Record
+from otelbridge.sources.langsmith.times import LATEST_NS
 from otelbridge.span import SpanAddress
 from otelbridge.storage.pauses import DiskPauses
 
@@ -141,7 +142,7 @@ class OpenTraces:
         return trace
 
     def _append(self, trace: Id, arrivals: list[Arrival], now: float) -> int:
-        start_ns = min(arrival.record.start_ns or 2**63 - 1 for arrival in arrivals)
+        start_ns = min(arrival.record.start_ns or LATEST_NS for arrival in arrivals)
         self._journal.open_trace(trace, now + self._waits.settle, start_ns)
         self._journal.append(trace, packed := self._packer.pack([arrival.json for arrival in arrivals]), now)
         return len(packed)
@@ -175,7 +176,7 @@ class OpenTraces:
                 continue
             journal.note_runs({record.id: trace})
             if not journal.is_open(trace):
-                journal.open_trace(trace, 0, record.start_ns or 0, guessed=record.trace_id is None)
+                journal.open_trace(trace, 0, LATEST_NS, guessed=record.trace_id is None)
             if before != trace and journal.is_guess(before):
                 journal.move(before, trace, record.id)
                 self._in_memory.pop(before, None)

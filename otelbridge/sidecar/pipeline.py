@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import NoReturn
+from uuid import UUID
 
 from filelock import FileLock, Timeout
 
@@ -123,12 +124,12 @@ class Pipeline:
     def _export_trace(self, trace: OpenTrace, now: float, waits: Waits) -> None:
         final, trace.due = trace.final_runs(now, waits, self._started)
         self._exported.traces.append(trace)
-        for run, span, known in trace.export(final):
-            self._exported.runs[run.id.bytes] = known
+        for run_id, span, known in trace.export(final):
+            self._exported.runs[run_id] = known
             if span:
                 self.delivery.add(span, service=known.project or _DEFAULT_PROJECT)
             elif known.state != State.UNSAMPLED:
-                self.tally.drop("bad_run", 1, f"run {run.id} could not be made into a span")
+                self.tally.drop("bad_run", 1, f"run {UUID(bytes=run_id)} could not be made into a span")
 
     def _export_feedback(self, now: float, *, closing: bool) -> None:
         for feedback_id, arrived, json in self.journal.due_feedback(now + self._waits.gap * closing, _MOST_DUE):

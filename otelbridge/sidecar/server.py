@@ -19,7 +19,7 @@ from otelbridge.sidecar.config import Config
 from otelbridge.sidecar.forwarding import Forwarder
 from otelbridge.sidecar.pipeline import Pipeline
 
-_TICK_SECONDS = 0.25
+_TICK_SECONDS = 0.5
 _REQUEST_SECONDS = 5.0
 _PATIENCE_SECONDS = 1.5
 _DRAIN_SECONDS = 20.0  # Kubernetes allows 30

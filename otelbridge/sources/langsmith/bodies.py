@@ -1,30 +1,32 @@
-"""Request bodies: undoes their compression and framing, within stated limits."""
+"""Request bodies: their compression, their limits and the items in them."""
 
 import gzip
 import io
-import re
 import zlib
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from email.message import Message
 
 import msgspec
 
 from otelbridge.run import Json
 from otelbridge.sources.langsmith.packing import zstd
-from otelbridge.sources.langsmith.reader import Decoded, Reader, decode, encode, joined, too_deep
-from otelbridge.sources.langsmith.records import UUID_TEXT, BadRecord
+from otelbridge.sources.langsmith.reader import (
+    BadRecord,
+    Decoded,
+    Reader,
+    decode,
+    encode,
+    joined,
+    refuse_too_many_values,
+    too_deep,
+)
+from otelbridge.sources.langsmith.records import UUID_TEXT
 
 MB = 1024 * 1024
 LARGEST_BODY = 64 * MB
 LARGEST_DECODED = 128 * MB
 MOST_PARTS = 100_000
 
-_PART = re.compile(rb'(?:[^\r]*\r\n)*?[Cc]ontent-[Dd]isposition:[^\r]*?\bname="?(\w+)\.([^.";\r]*)\.?([^";\r]*)')
-_CONTENT_TYPE = re.compile(rb"(?i)content-type: *([\w.+/-]+)")
-_LONGEST_HEADERS = 2048
 _CONTENT = (b"inputs", b"outputs")
-_FIELDS = frozenset({*_CONTENT, b"events", b"extra", b"error"})  # not `serialized`, which no span shows
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _batch = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | None]).decode
 
@@ -89,66 +91,20 @@ def decompressed(body: bytes, encoding: str) -> bytes:
     return b"".join(pieces)
 
 
-def multipart_items(body: bytes, content_type: str) -> list[Item]:
-    """A run takes ten parts, which a general multipart parser spends more time on than all the rest takes."""
-    items: list[Item] = []
-    latest: dict[tuple[bytes, bytes], Item] = {}
-    attachments: dict[bytes, list[Json]] = {}
-    for start, headers_end, end in _parts(body, content_type):
-        if (named := _PART.match(body, start, headers_end)) is None:
-            continue
-        kind, run_id, name = named.groups()
-        if kind == b"attachment":
-            stated = _CONTENT_TYPE.search(body, start, headers_end)
-            attachment = {"name": name.decode(errors="replace"), "mime_type": stated and stated[1].decode()}
-            attachments.setdefault(run_id, []).append(attachment | {"bytes": end - headers_end - 4})
-        elif kind in (b"post", b"patch", b"feedback"):
-            item = latest.get((kind, run_id))
-            if item is None or (not name and item.head != b"{}"):  # a run can be patched twice in one body
-                items.append(item := Item(kind, run_id))
-                latest[kind, run_id] = item
-            if not name:
-                item.head = body[headers_end + 4 : end]
-            elif name in _FIELDS:
-                item.parts[name] = body[headers_end + 4 : end]
-    for run_id, listed in attachments.items():
-        if item := latest.get((b"post", run_id)) or latest.get((b"patch", run_id)):
-            item.parts[b"attachment_list"] = encode(listed)
-    return items
-
-
 def batch_items(body: bytes) -> list[Item]:
     try:
+        refuse_too_many_values(body)
         try:
-            batch: Json = _batch(body)
-        except msgspec.DecodeError:
-            batch = {kind: listed and list(map(encode, listed)) for kind, listed in decode(body).items()}
-        items = [Item(kind.encode(), head=bytes(raw)) for kind in ("post", "patch") for raw in batch.get(kind) or ()]
+            batch = _batch(body)
+        except msgspec.DecodeError:  # NaN, perhaps
+            lenient = msgspec.convert(decode(body), dict[str, list[Json] | None])
+            batch = {kind: [msgspec.Raw(encode(each)) for each in runs or ()] for kind, runs in lenient.items()}
     except RecursionError:
         raise BadBody(f"the body cannot be read: {too_deep()}") from None
     except BadRecord as error:
         raise BadBody(f"the body cannot be read: {error}") from None
-    except (TypeError, AttributeError, UnicodeDecodeError):
+    except ValueError:
         raise BadBody('the body must look like {"post": [...], "patch": [...]}') from None
-    return items
-
-
-def _parts(body: bytes, content_type: str) -> Iterator[tuple[int, int, int]]:
-    """Where each part's headers start and end, and where the part ends."""
-    header = Message()
-    header["content-type"] = content_type
-    if not (boundary := header.get_boundary()):
-        raise BadBody("Content-Type must be multipart/form-data with a boundary")
-    delimiter = b"\r\n--" + boundary.encode(errors="replace")
-    if (opening := body.find(delimiter[2:])) < 0:
-        raise BadBody("the body does not hold its boundary")
-    start = opening + len(delimiter) - 2
-    for _ in range(MOST_PARTS + 1):
-        if (end := body.find(delimiter, start)) < 0:
-            if body.startswith(b"--", start):
-                return
-            raise BadBody("the multipart body ends before its closing boundary")
-        if 0 <= (headers_end := body.find(b"\r\n\r\n", start, end)) < start + _LONGEST_HEADERS:
-            yield start + 2, headers_end, end
-        start = end + len(delimiter)
-    raise BadBody(f"the body has more than {MOST_PARTS:,} parts", 413)
+    if sum(len(runs or ()) for runs in batch.values()) > MOST_PARTS:
+        raise BadBody(f"the body has more than {MOST_PARTS:,} runs", 413)
+    return [Item(kind.encode(), head=bytes(raw)) for kind in ("post", "patch") for raw in batch.get(kind) or ()]

@@ -2,12 +2,11 @@
 
 import ast
 import re
-import warnings
 from typing import NamedTuple
 
-import msgspec
-
 from otelbridge.run import Failure, Json, Outcome
+from otelbridge.sources.langsmith.reader import decode
+from otelbridge.sources.langsmith.reprs import expression, literal
 
 _INTERRUPTS = ("GraphInterrupt", "NodeInterrupt")
 _HAND_OFFS = ("ParentCommand",)
@@ -20,7 +19,6 @@ _PYTHON_REPR = re.compile(rf"({_NAME})\(", re.ASCII)
 _NAMED = re.compile(rf"({_NAME})(?:: |\n|\Z)", re.ASCII)
 _PYTHON_LAST_LINE = re.compile(rf"^({_NAME})(?:: |$)", re.ASCII | re.MULTILINE)
 _TYPE_LIKE = re.compile(r"Error|Exception|Interrupt|Exit|Command")
-_LONGEST_PARSED = 200_000
 
 
 class Ending(NamedTuple):
@@ -53,8 +51,8 @@ def _python_failure(text: str) -> Failure | None:
     call = _PYTHON_REPR.match(head)
     if call and head.endswith(")") and (found or _TYPE_LIKE.search(call[1])):
         kind, arguments = call[1].rpartition(".")[2], head[call.end() : -1]
-        only = _expression(arguments) if arguments.startswith(("'", '"')) else None
-        return Failure(kind, str(only.value) if isinstance(only, ast.Constant) else arguments, stack)
+        only = literal(arguments) if arguments.startswith(("'", '"')) else None
+        return Failure(kind, only if type(only) is str else arguments, stack)
     if not found or "\n    at " in frames:
         return None
     # A class with a repr of its own, such as Pydantic's errors, is named after the last frame.
@@ -83,28 +81,19 @@ def _javascript_failure(text: str) -> Failure:
 def _interrupts(message: str) -> list[Json] | None:
     """The values that the graph waits on: JSON from JavaScript, a repr from Python."""
     try:
-        return [each.get("value") for each in msgspec.json.decode(message, type=list[dict[str, Json]])]
-    except (ValueError, RecursionError):
-        listed = _expression(message)
+        return [each.get("value") for each in decode(message.encode())]
+    except (ValueError, TypeError, AttributeError):
+        listed = expression(message)
     if not isinstance(listed, ast.Tuple | ast.List):
         return [message] if message else None
     calls = [call for call in listed.elts if isinstance(call, ast.Call)]
-    return [_literal(given.value, message) for call in calls for given in call.keywords if given.arg == "value"]
+    return [_value(given.value) for call in calls for given in call.keywords if given.arg == "value"]
 
 
-def _literal(node: ast.expr, source: str) -> Json:
+def _value(node: ast.expr) -> Json:
+    """An object that is not plain data stands as its repr."""
+    value = literal(node)
     try:
-        return msgspec.json.decode(msgspec.json.encode(ast.literal_eval(node)))
-    except (ValueError, TypeError, RecursionError, OverflowError):  # the repr of some object
-        return ast.get_source_segment(source, node)
-
-
-def _expression(source: str) -> ast.expr | None:
-    """Parses, and never runs, a repr."""
-    if len(source) > _LONGEST_PARSED:
-        return None
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(source, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return value if value is not None or isinstance(node, ast.Constant) else ast.unparse(node)
+    except (RecursionError, ValueError):
         return None

@@ -1,6 +1,7 @@
 """Records as they wait on disk: zstd over JSON texts, with a NUL, which JSON never holds, between them."""
 
 import sys
+from collections.abc import Sequence
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -17,7 +18,7 @@ class Packer:
         options = {parameter.compression_level: -1, parameter.window_log: 23, parameter.checksum_flag: 1}
         self._compressor = zstd.ZstdCompressor(options=dict(options.items()))
 
-    def pack(self, records: list[bytes]) -> bytes:
+    def pack(self, records: Sequence[bytes]) -> bytes:
         return self._compressor.compress(b"\0".join(records), zstd.ZstdCompressor.FLUSH_FRAME)
 
 

@@ -16,7 +16,6 @@ from typing import NamedTuple, TypeAlias
 import msgspec
 
 from otelbridge.run import Json
-from otelbridge.sources.langsmith.records import BadRecord
 
 DEEPEST = 128
 MOST_VALUES = 4_000_000
@@ -25,7 +24,7 @@ Cleaner: TypeAlias = Callable[[bytes, Json], Json]
 """Given JSON and its value, returns that very value, or a copy that is fit to keep."""
 
 _MESSAGES = re.compile(rb'"messages": ?\[\[?(?=\{)')
-_WORTH_REMEMBERING = 6000
+_WORTH_REMEMBERING = 2500
 _REMEMBERED_BYTES = 8 * 1024 * 1024
 _OBJECT_OVERHEAD = 500
 _COMMA, _SPACE, _BRACE = b", {"
@@ -34,6 +33,10 @@ _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _was_changed = attrgetter("changed")
 _scan = json.JSONDecoder().raw_decode
+
+
+class BadRecord(ValueError):
+    """The message names the cause and never quotes the user's content."""
 
 
 class Decoded(NamedTuple):
@@ -63,8 +66,7 @@ class Reader:
 
     def read(self, raw: bytes) -> Decoded:
         """Raises BadRecord."""
-        if len(raw) > MOST_VALUES and sum(map(raw.count, (b",", b"[", b"{"))) > MOST_VALUES:
-            raise BadRecord(f"it holds more than {MOST_VALUES:,} values")
+        refuse_too_many_values(raw)
         if self._known_bytes > _REMEMBERED_BYTES:
             self._known, self._known_bytes = {}, 0
         known_before = self._known_bytes
@@ -147,6 +149,12 @@ def joined(head: bytes, parts: Mapping[bytes, bytes]) -> bytes:
         pieces[1] = b'"'
     pieces.append(b"}")
     return b"".join(pieces)
+
+
+def refuse_too_many_values(raw: bytes) -> None:
+    """Small values take twenty times their size once decoded. Counting punctuation errs on the safe side."""
+    if len(raw) > MOST_VALUES and sum(map(raw.count, (b",", b"[", b"{"))) > MOST_VALUES:
+        raise BadRecord(f"it holds more than {MOST_VALUES:,} values")
 
 
 def too_deep() -> BadRecord:

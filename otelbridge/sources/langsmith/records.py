@@ -7,6 +7,7 @@ from uuid import UUID
 
 from otelbridge.run import Feedback, Json, Run, identifier
 from otelbridge.sources.langsmith.errors import Ending, read_error
+from otelbridge.sources.langsmith.reader import BadRecord
 from otelbridge.sources.langsmith.times import nanoseconds
 
 Fields: TypeAlias = dict[str, Json]
@@ -21,10 +22,6 @@ _ENDINGS = {
     "interrupted": Ending("interrupted"),
     "cancelled": Ending("cancelled"),
 }
-
-
-class BadRecord(ValueError):
-    """The message names the cause and never quotes the user's content."""
 
 
 @dataclass(slots=True)
@@ -79,32 +76,40 @@ class Record:
 
 
 def merged(records: list[Record]) -> Record:
-    """Later records win, but what is null or empty in them means "not given"."""
+    """Later records win."""
     first, *others = records
     if not others:
         return first
     whole = Record(first.id, first.trace_id, first.parent_id, first.start_ns, first.end_ns, first.is_patch, {})
     whole.fields = fields = first.fields.copy()
     for record in others:
+        whole.is_patch &= record.is_patch
         whole.trace_id = record.trace_id or whole.trace_id
         whole.parent_id = record.parent_id or whole.parent_id
         whole.start_ns = record.start_ns or whole.start_ns
         whole.end_ns = record.end_ns or whole.end_ns
-        earlier = _object(fields.get("extra"))
-        fields.update({key: value for key, value in record.fields.items() if value or fields.get(key) is None})
-        if earlier and (later := _object(record.fields.get("extra"))):
-            metadata = _object(earlier.get("metadata")) | _object(later.get("metadata"))
+        earlier = as_object(fields.get("extra"))
+        overlay(fields, record.fields)
+        if earlier and (later := as_object(record.fields.get("extra"))):
+            metadata = as_object(earlier.get("metadata")) | as_object(later.get("metadata"))
             fields["extra"] = earlier | later | {"metadata": metadata}
     return whole
 
 
+def overlay(fields: Fields, later: Fields) -> None:
+    """What is null or empty in a later version means "not given"."""
+    for key, value in later.items():
+        if value or fields.get(key) is None:
+            fields[key] = value
+
+
 def metadata_of(fields: Fields) -> Fields:
-    return _object(_object(fields.get("extra")).get("metadata"))
+    return as_object(as_object(fields.get("extra")).get("metadata"))
 
 
 def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
     fields = record.fields
-    extra, tags = _object(fields.get("extra")), fields.get("tags")
+    extra, tags = as_object(fields.get("extra")), fields.get("tags")
     run = Run(
         id=UUID(bytes=record.id),
         trace_id=trace_id,
@@ -112,13 +117,13 @@ def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
         run_type=(_text(fields.get("run_type")) or "chain").lower(),
         start_ns=record.start_ns or record.end_ns or 0,
         parent_id=parent_id,
-        metadata=_object(extra.get("metadata")),
+        metadata=as_object(extra.get("metadata")),
         tags=[tag for tag in tags if type(tag) is str] if type(tags) is list else (),
         project=project_of(fields),
         inputs=fields.get("inputs"),
         outputs=fields.get("outputs"),
         end_ns=record.end_ns or 0,
-        parameters=_object(extra.get("invocation_params")),
+        parameters=as_object(extra.get("invocation_params")),
         tool_call_id=_text(extra.get("tool_call_id")),
     )
     run.outcome, run.failure, run.interrupts = ending = _ending(record)
@@ -181,7 +186,7 @@ def _ending(record: Record) -> Ending:
 
 def _first_token(fields: Fields) -> int | None:
     events = fields.get("events")
-    tokens = (event for event in events if _object(event).get("name") == "new_token") if type(events) is list else ()
+    tokens = (event for event in events if as_object(event).get("name") == "new_token") if type(events) is list else ()
     try:
         return nanoseconds(fields.get("first_token_time") or next((event.get("time") for event in tokens), None))
     except ValueError:
@@ -207,7 +212,7 @@ def _time(fields: Fields, name: str) -> int | None:
         raise BadRecord(f"its {name}{shown} is not an ISO 8601 time or a time since the epoch") from None
 
 
-def _object(value: Json) -> Fields:
+def as_object(value: Json) -> Fields:
     return value if type(value) is dict else {}
 
 

@@ -6,7 +6,7 @@ from otelbridge.run import Json
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_LATEST_NS = 2**63 - 1
+LATEST_NS = 2**63 - 1
 _GO_ZERO_TIME = "0001-01-01"
 
 
@@ -22,7 +22,7 @@ def nanoseconds(value: Json) -> int | None:
         return None
     else:
         raise ValueError("not a time")
-    if not 0 < since <= _LATEST_NS:
+    if not 0 < since <= LATEST_NS:
         raise ValueError("out of range")
     return since
 

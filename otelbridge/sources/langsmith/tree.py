@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Collection
 from uuid import UUID
 
-from otelbridge.run import Run
+from otelbridge.run import Run, thread_of
 from otelbridge.sources.langsmith.records import Id, Record, merged, run_of
 
 
 class Versions:
-    """What has arrived for one run. Patches outrank posts, and a version with an end outranks one without."""
+    """What has arrived for one run. A version with an end outranks one without, and then a patch a post."""
 
     __slots__ = ("_ranked", "_whole")
 
@@ -19,7 +19,7 @@ class Versions:
         self._whole: Record | None = None
 
     def add(self, record: Record) -> None:
-        rank = record.is_patch, record.end_ns is not None
+        rank = record.end_ns is not None, record.is_patch
         self._ranked[rank] = merged([self._ranked[rank], record]) if rank in self._ranked else record
         self._whole = None
 
@@ -50,7 +50,21 @@ class Tree:
         trace_id = UUID(bytes=self.id)
         for run_id in sorted(ids):
             self._build(run_id, trace_id, built)
+        if endless := [run_id for run_id in ids if not built[run_id].end_ns]:
+            last_seen = self._last_seen()
+            for run_id in endless:
+                built[run_id].end_ns = last_seen[run_id]
         return _children_first([built[run_id] for run_id in ids])
+
+    def _last_seen(self) -> dict[Id, int]:
+        """The latest time in each run or below it. A run whose end never came lasted at least that long."""
+        records, last_seen = (versions.whole for versions in self.versions.values()), dict[Id, int]()
+        times = sorted((record.end_ns or record.start_ns or 0, record.id) for record in records)
+        for time, run_id in reversed(times):
+            while run_id in self.versions and run_id not in last_seen:
+                last_seen[run_id] = time
+                run_id = self.versions[run_id].whole.parent_id or run_id
+        return last_seen
 
     def _build(self, run_id: Id | None, trace_id: UUID, built: dict[Id, Run]) -> None:
         """Builds a run and its ancestors. Runs that name each other as parents are left unlinked at the top."""
@@ -67,16 +81,20 @@ class Tree:
             run.parent, parent = parent, run
 
 
+def sampling_key(runs: list[Run]) -> str:
+    """The first thread in a trace, so that a thread is whole or absent; or else the trace."""
+    threads = map(thread_of, sorted(runs, key=lambda run: run.start_ns))
+    return next(filter(None, threads), None) or str(runs[0].trace_id)
+
+
 def _children_first(runs: list[Run]) -> list[Run]:
     """By end time, but with no parent before a child, whatever the clocks say."""
     waiting = Counter(run.parent for run in runs)
     among, ordered = set(runs), []
-    ready = sorted((run.end_ns or run.start_ns, run.start_ns, run.id.int, run) for run in runs if run not in waiting)
+    ready = sorted((run.end_ns, run.start_ns, run.id.int, run) for run in runs if run not in waiting)
     while ready:
         ordered.append(run := heapq.heappop(ready)[-1])
         if (parent := run.parent) is not None and parent in among:
-            if parent.outcome == "incomplete":  # it lasted at least as long as its children
-                parent.end_ns = max(parent.end_ns, run.end_ns, run.start_ns)
             waiting[parent] -= 1
             if not waiting[parent]:
                 heapq.heappush(ready, (parent.end_ns, parent.start_ns, parent.id.int, parent))

@@ -1,0 +1,1 @@
+"""The files that LangSmith and its clients write, as wire records."""
