@@ -111,16 +111,14 @@ function count(number, noun) {
   return `${number.toLocaleString()} ${noun}${number === 1 ? "" : "s"}`;
 }
 
-const CLOCK = new Intl.DateTimeFormat(undefined, {
-  month: "short",
-  day: "numeric",
-  hour: "numeric",
-  minute: "2-digit",
-});
+const CLOCK_FIELDS = { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" };
+const CLOCK = new Intl.DateTimeFormat(undefined, CLOCK_FIELDS);
+const CLOCK_WITH_YEAR = new Intl.DateTimeFormat(undefined, { ...CLOCK_FIELDS, year: "numeric" });
 const FULL_CLOCK = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "long" });
 
 function moment(milliseconds) {
-  return h("time", { title: FULL_CLOCK.format(milliseconds) }, CLOCK.format(milliseconds));
+  const clock = new Date(milliseconds).getFullYear() === new Date().getFullYear() ? CLOCK : CLOCK_WITH_YEAR;
+  return h("time", { title: FULL_CLOCK.format(milliseconds) }, clock.format(milliseconds));
 }
 
 const OUTCOMES = new Map(

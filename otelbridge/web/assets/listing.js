@@ -59,7 +59,14 @@ function threadRow(row) {
 }
 
 function emptyListing({ search, view, source, window }) {
-  const advice = ["Run ", h("code", "otelbridge demo"), " for an example, or trace an agent that has a thread id."];
+  const threadless = h("a", { href: "/?view=threadless" }, VIEWS.threadless);
+  const advice = [
+    "Run ",
+    h("code", "otelbridge demo"),
+    " for an example. Runs with no thread id are under ",
+    threadless,
+    ".",
+  ];
   return h(
     ".empty",
     h("h2", search || view ? "Nothing matches" : "No threads yet"),
