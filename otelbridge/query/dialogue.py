@@ -22,6 +22,10 @@ class Message(NamedTuple):
     text: str
 
 
+class _State(msgspec.Struct):
+    messages: list[msgspec.Raw]
+
+
 def said(inputs: Json) -> str | None:
     for _ in range(_DEEPEST):
         if text := _latest(_conversation(inputs), "user"):
@@ -58,6 +62,16 @@ def answered(outputs: Json, inputs: Json, *, paused: bool) -> str | None:
             only = next(iter(new.values())) if len(new) == 1 else None
             return only if type(only) is str else as_text(new or None)
     return as_text(outputs)
+
+
+def last_written(attribute: str | None, role: str) -> str | None:
+    """The last message of a state, if it is written out and from `role`. It saves restoring the history before it."""
+    try:
+        last = msgspec.json.decode(attribute or "", type=_State).messages[-1]
+        message = None if b"otelbridge." in bytes(last) else message_of(msgspec.json.decode(last))
+    except (ValueError, TypeError, IndexError, RecursionError):
+        return None
+    return message.text if message and message.role == role else None
 
 
 def message_of(value: Json) -> Message | None:

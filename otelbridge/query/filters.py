@@ -99,8 +99,6 @@ class RunFilter:
 
     def attributes(self) -> dict[str, str]:
         """What a backend can narrow the search by: some span of each matching trace has all of these."""
-        if self.thread is not None:
-            return {semconv.THREAD_ID: self.thread}
         wanted = {
             semconv.ASSISTANT_ID: self.assistant,
             semconv.RUN_TYPE: self.run_type,

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Literal, TypeAlias
 
@@ -43,6 +43,8 @@ class Finding:
     message: str
     runs: list[Run]
     turns: list[int]
+    store_calls: Sequence[StoreCall] = ()
+    """For `store_flow`: the write, then the reads that saw it."""
 
 
 def find(subject: Thread | Trace | Turn) -> list[Finding]:
@@ -153,7 +155,8 @@ class _Survey:
                 f"Turn {self._turn_of[write]} wrote {write.namespace}/{write.key}{value and ' = '}{value} "
                 f"to the Store, and {turns_named(self._turn_of[read] for read in reads)} read it"
             )
-            yield self._finding("store_flow", False, message, [call.parent for call in (write, *reads) if call.parent])
+            runs = [call.parent for call in (write, *reads) if call.parent]
+            yield replace(self._finding("store_flow", False, message, runs), store_calls=[write, *reads])
 
     def time(self) -> Iterator[Finding]:
         spent: defaultdict[str, list[tuple[float, Run]]] = defaultdict(list)

@@ -14,11 +14,11 @@ from typing import TypeVar
 from uuid import UUID
 
 from otelbridge import semconv
-from otelbridge.ids import content_id_of
+from otelbridge.ids import hashed_id
 from otelbridge.query.backends import Backend, IdKind, Inquiry
 from otelbridge.query.backends.local import LocalStore
 from otelbridge.query.errors import NotFound, QueryError
-from otelbridge.query.filters import RunFilter, Total, totals_of
+from otelbridge.query.filters import FeedbackFilter, RunFilter, Total, totals_of
 from otelbridge.query.spans import Feedback, Run
 from otelbridge.query.threads import Thread
 from otelbridge.query.traces import StoredContent, Trace, by_start, each_once
@@ -87,15 +87,13 @@ class Reader:
 
     def thread(self, thread_id: str | int | UUID) -> Thread:
         """Every turn in the window. A UUID may be shortened to its start or its end."""
-        inquiry, thread_id = Inquiry(), str(thread_id)
-        threads = (self._thread(each, self.window, inquiry) for each in self._spellings(thread_id, inquiry))
-        if (thread := next(filter(None, threads), None)) is None:
-            raise self._not_found("thread", thread_id, inquiry)
+        inquiry = Inquiry()
+        if (thread := self._thread_called(str(thread_id), self.window, inquiry)) is None:
+            raise self._not_found("thread", str(thread_id), inquiry)
         if self.window != _ALL_TIME:
             inquiry.note(f"Only turns {self.window} were looked for.")
         self._add_feedback(thread.traces, inquiry)
-        thread.notices[:0] = inquiry.notices
-        return thread
+        return _annotated(thread, inquiry)
 
     def trace(self, trace_id: str | UUID) -> Trace:
         """By its own id, whole or shortened, or by the id of a run in it."""
@@ -105,7 +103,7 @@ class Reader:
         if not records and len(digits) < 32 and (full_id := self._complete("trace", digits, inquiry)):
             records = self.backend.trace(full_id, inquiry)
         if records:
-            return self._finished(self._trace(records), inquiry)
+            return self._finished(self._trace(records, inquiry), inquiry)
         if run := self._run(text, inquiry):
             return self._finished(run.trace, inquiry)
         raise self._not_found("trace", text, inquiry)
@@ -121,10 +119,11 @@ class Reader:
     def runs(self, where: RunFilter = _EVERY_RUN, *, limit: int | None = None) -> Results[Run]:
         """The matching runs that started in the window, newest first."""
         inquiry, order = Inquiry(), count()
+        comes_in_order = not where.feedback and where.thread is None
         newest: list[tuple[int, int, Run]] = []
         for runs in self._matching(where, inquiry):
             is_full = limit is not None and len(newest) > limit
-            if is_full and not where.feedback and max(map(by_start, runs[0].trace.spans)) < newest[0][0]:
+            if is_full and comes_in_order and max(map(by_start, runs[0].trace.spans)) < newest[0][0]:
                 break
             for run in runs:
                 has_room = limit is None or len(newest) <= limit
@@ -159,28 +158,39 @@ class Reader:
         """As far back as the backend looks by itself, or as the window goes if that is further."""
         return Window(self.window.since_ns) if 0 < self.window.since_ns < self.backend.horizon_ns() else _ALL_TIME
 
-    def _trace(self, records: list[Record], thread_id: str | None = None) -> Trace:
+    def _trace(self, records: list[Record], inquiry: Inquiry, thread_id: str | None = None) -> Trace:
         trace = Trace(records, self.stored, thread_id)
         trace.url = self.backend.url_of(trace.id)
+        trace.gaps = inquiry.losses.get(trace.id, [])
         return trace
 
-    def _thread(self, thread_id: str, window: Window, inquiry: Inquiry) -> Thread | None:
+    def _thread(self, thread_id: str, window: Window, outer: Inquiry) -> Thread | None:
+        inquiry = Inquiry(memory=outer.memory)
         found = self.backend.search({semconv.THREAD_ID: thread_id}, window, inquiry)
         traces, seen = [], set[str]()
-        for trace in sorted((self._trace(records, thread_id) for records in found), key=lambda t: -len(t.spans)):
+        for trace in sorted(
+            (self._trace(records, inquiry, thread_id) for records in found), key=lambda t: -len(t.spans)
+        ):
             run_ids = {run.id for run in trace.runs}
             # A run that was traced live and also imported can be in two traces.
             if not run_ids <= seen and any(window.holds(run.start_ns) for run in trace.runs):
                 seen |= run_ids
                 traces.append(trace)
         traces.sort(key=by_start)
-        return Thread(thread_id, traces, [notice for trace in traces for notice in trace.notices]) if traces else None
+        inquiry.notes |= {notice: True for trace in traces for notice in trace.notices}
+        outer.notes |= inquiry.notes
+        return _annotated(Thread(thread_id, traces), inquiry) if traces else None
+
+    def _thread_called(self, name: str, window: Window, inquiry: Inquiry) -> Thread | None:
+        return next(
+            filter(None, (self._thread(each, window, inquiry) for each in self._spellings(name, inquiry))), None
+        )
 
     def _spellings(self, thread_id: str, inquiry: Inquiry) -> Iterator[str]:
         """The ids that a thread may be stored under. Only a UUID is completed: `t-1` is never taken for `t-10`."""
         if thread_id.encode(errors="replace").decode() == thread_id:
             yield thread_id
-        yield f"sha256:{content_id_of(thread_id.encode(errors='backslashreplace'))[:32]}"
+        yield hashed_id(thread_id)
         if full_id := self._complete("thread", thread_id, inquiry):
             yield full_id
 
@@ -192,7 +202,7 @@ class Reader:
             yield self.backend.trace(trace_id or UUID(run_id).hex, inquiry)  # a root's id is usually its trace's
             yield from self.backend.search({semconv.RUN_ID: run_id}, self.window, inquiry)
 
-        runs = (run for records in traces() if records for run in self._trace(records).runs)
+        runs = (run for records in traces() if records for run in self._trace(records, inquiry).runs)
         return next((run for run in runs if run.id == run_id), None)
 
     def _complete(self, kind: IdKind, part: str, inquiry: Inquiry) -> str | None:
@@ -206,43 +216,37 @@ class Reader:
 
     def _matching(self, where: RunFilter, inquiry: Inquiry) -> Iterator[list[Run]]:
         """The matching runs of each trace that has any, the newest trace first."""
+        traces: Iterable[Trace]
         if where.thread is not None:
-            stored = (each for each in self._spellings(where.thread, inquiry) if self._exists(each, inquiry))
-            where = replace(where, thread=next(stored, None))
-            if where.thread is None:
-                return
-        judged_in_window: set[str] = set()
-        if where.feedback:
-            traces = self._judged(where, inquiry, judged_in_window)
+            thread = self._thread_called(where.thread, self._reach if where.feedback else self.window, inquiry)
+            traces, where = thread.traces[::-1] if thread else [], replace(where, thread=None)
+        elif where.feedback:
+            traces = list(self._judged(where.feedback[0], inquiry))
         else:
             found = self.backend.search(where.attributes(), self.window, inquiry)
-            traces = (self._trace(records) for records in found)
+            traces = (self._trace(records, inquiry) for records in found)
+        if where.feedback:
+            self._add_feedback(traces, inquiry)
         for trace in traces:
-            timely = (run for run in trace.runs if self.window.holds(run.start_ns) or run.id in judged_in_window)
-            if runs := list(filter(where.matches, timely)):
+            if runs := [run for run in trace.runs if where.matches(run) and self._is_timely(run, where)]:
                 yield runs
 
-    def _exists(self, thread_id: str, inquiry: Inquiry) -> bool:
-        found = self.backend.search({semconv.THREAD_ID: thread_id}, self._reach, inquiry)
-        return any(record.attributes.get(semconv.THREAD_ID) == thread_id for records in found for record in records)
+    def _is_timely(self, run: Run, where: RunFilter) -> bool:
+        """This week's thumbs-down may be on last week's run."""
+        judged = (each.time_ns for wanted in where.feedback for each in run.feedback if wanted.matches(each))
+        return self.window.holds(run.start_ns) or any(map(self.window.holds, judged))
 
-    def _judged(self, where: RunFilter, inquiry: Inquiry, judged_in_window: set[str]) -> Iterator[Trace]:
-        """The traces of the runs that have the first kind of feedback wanted, the latest judged first."""
-        records = each_once(self.backend.feedback(None, self.window.since_ns, inquiry))
-        wanted = [record for record in records if where.feedback[0].matches(Feedback.of(record))]
-        judged_in_window.update(Feedback.of(record).run_id for record in wanted if self.window.holds(record.start_ns))
+    def _judged(self, wanted: FeedbackFilter, inquiry: Inquiry) -> Iterator[Trace]:
+        """The traces of the runs that have such feedback, the latest judged first."""
         reader, seen = replace(self, window=self._reach), set[str]()
-        traces: list[Trace] = []
-        for record in reversed(wanted):
-            if (run_id := Feedback.of(record).run_id) in seen:
+        for record in reversed(each_once(self.backend.feedback(None, self.window.since_ns, inquiry))):
+            if (feedback := Feedback.of(record)).run_id in seen or not wanted.matches(feedback):
                 continue
-            if run := reader._run(run_id, inquiry, record.link and record.link[0]):
+            if run := reader._run(feedback.run_id, inquiry, record.link and record.link[0]):
                 seen.update(each.id for each in run.trace.runs)
-                traces.append(run.trace)
+                yield run.trace
             else:
                 inquiry.note("Some feedback is on runs that are not in the backend.")
-        self._add_feedback(traces, inquiry)
-        return iter(traces)
 
     def _add_feedback(self, traces: Iterable[Trace], inquiry: Inquiry) -> None:
         runs: dict[str, list[Run]] = {}
@@ -257,12 +261,17 @@ class Reader:
 
     def _finished(self, trace: Trace, inquiry: Inquiry) -> Trace:
         self._add_feedback([trace], inquiry)
-        trace.notices[:0] = inquiry.notices
+        trace.notices = list(dict.fromkeys([*trace.notices, *inquiry.notices]))
         return trace
 
     def _not_found(self, kind: IdKind, wanted: str, inquiry: Inquiry) -> NotFound:
         scope = self.backend.scope(self.window, inquiry)
         return NotFound(" ".join([f"No {kind} {wanted!r} was found. Searched {scope}.", *inquiry.notices]))
+
+
+def _annotated(thread: Thread, inquiry: Inquiry) -> Thread:
+    thread.notices, thread.gaps = inquiry.notices, [notice for notice, is_gap in inquiry.notes.items() if is_gap]
+    return thread
 
 
 def _uuid(text: str) -> str | None:

@@ -70,6 +70,10 @@ class Feedback:
     comment: str | None
     time: datetime
 
+    @property
+    def time_ns(self) -> int:
+        return round(self.time.timestamp() * 10**6) * 1000
+
     @classmethod
     def of(cls, record: Record) -> Feedback:
         get = record.attributes.get
@@ -242,7 +246,8 @@ class Run(Span):
         parameters = self._with_prefix(_REQUEST_PREFIX)
         if "stop_sequences" in parameters:
             parameters["stop_sequences"] = _strings(parameters["stop_sequences"])
-        return parameters
+        options = self._restored(semconv.REQUEST_OPTIONS)
+        return parameters | options if type(options) is dict else parameters
 
     @property
     def prompt(self) -> list[Json]:
@@ -277,9 +282,9 @@ class Run(Span):
 
     @property
     def inputs_state(self) -> ContentState:
-        """Covers a model call's tools too."""
+        """Covers a model call's tools and parameters too."""
         others = semconv.RUN_INPUT, semconv.GEN_AI_TOOL_CALL_ARGUMENTS, semconv.GEN_AI_TOOL_DEFINITIONS
-        return self._state("inputs", [*others, *_HOMES["inputs"].values()])
+        return self._state("inputs", [*others, semconv.REQUEST_OPTIONS, *_HOMES["inputs"].values()])
 
     @property
     def outputs_state(self) -> ContentState:

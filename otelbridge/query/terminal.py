@@ -85,16 +85,17 @@ def _turn(screen: Screen, turn: Turn, trees: bool) -> None:
     screen.line(
         (f"Turn {turn.number}", "bold"), f"  {turn.kind}", (ending, OUTCOME_STYLES.get(turn.outcome, "")), facts
     )
-    _utterance(screen, "resumed" if turn.resumed else "user", "cyan", turn.said, turn.root.inputs_state)
-    _utterance(screen, "answer", "green", turn.answered, turn.root.outputs_state)
+    # Whether content is whole is asked only where there is no text, as it takes restoring the whole history.
+    _utterance(screen, "resumed" if turn.resumed else "user", "cyan", turn.said or _absent(turn.root.inputs_state))
+    _utterance(screen, "answer", "green", turn.answered or _absent(turn.root.outputs_state))
     for interrupt in turn.interrupts:
-        _utterance(screen, "paused", "yellow", as_text(interrupt), "whole")
+        _utterance(screen, "paused", "yellow", as_text(interrupt))
     if turn.outcome == "error":
-        _utterance(screen, "error", "red", _failure(turn.root), "whole")
+        _utterance(screen, "error", "red", _failure(turn.root))
     for run in turn.runs:
         for feedback in run.feedback:
             about = "" if run is turn.root else f" (on {run.name} {units.short_id(run.id)})"
-            _utterance(screen, "feedback", "blue", _feedback(feedback) + about, "whole")
+            _utterance(screen, "feedback", "blue", _feedback(feedback) + about)
     if trees:
         for _, row in _tree(turn.tops, indent="  "):
             screen.row(*row)
@@ -102,14 +103,15 @@ def _turn(screen: Screen, turn: Turn, trees: bool) -> None:
         screen.line((f"  {'trace':<10}{turn.trace.id}", "dim"))
 
 
-def _utterance(screen: Screen, speaker: str, style: str, text: str | None, state: ContentState) -> None:
-    label = f"  {speaker:<10}", style
+def _utterance(screen: Screen, speaker: str, style: str, text: str | None) -> None:
     if text and len(text) > _LONGEST_UTTERANCE:
         text = f"{text[:_LONGEST_UTTERANCE]}… ({len(text) - _LONGEST_UTTERANCE:,} more characters)"
     if text:
-        screen.paragraph(label, text + (" (some of this run's content was cut)" if state == "cut" else ""))
-    elif state != "whole":
-        screen.paragraph(label, f"({state})", "dim")
+        screen.paragraph((f"  {speaker:<10}", style), text)
+
+
+def _absent(state: ContentState) -> str | None:
+    return None if state == "whole" else f"({state})"
 
 
 def _tree(tops: Sequence[Span], indent: str = "") -> Iterator[tuple[Span, list[Cell]]]:

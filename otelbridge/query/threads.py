@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import cached_property
 from typing import Literal, TypeAlias
 
+from otelbridge import semconv
 from otelbridge.query import dialogue
 from otelbridge.query.spans import Feedback, Run, Span, StoreCall, Usage
 from otelbridge.query.traces import Trace, by_start
@@ -80,14 +81,16 @@ class Turn:
     @cached_property
     def said(self) -> str | None:
         """What the user said, or gave to a paused graph. Input that is no message comes as JSON."""
-        return dialogue.said(self.root.inputs)
+        written = dialogue.last_written(self.root.attributes.get(semconv.RUN_INPUT), "user")
+        return written or dialogue.said(self.root.inputs)
 
     @cached_property
     def answered(self) -> str | None:
         """The final answer, if there was one. Output that is no message comes as JSON."""
         if not self.has_root:
             return None
-        return dialogue.answered(self.root.outputs, self.root.inputs, paused=self.outcome == "interrupted")
+        written = dialogue.last_written(self.root.attributes.get(semconv.RUN_OUTPUT), "assistant")
+        return written or dialogue.answered(self.root.outputs, self.root.inputs, paused=self.outcome == "interrupted")
 
     @property
     def feedback(self) -> list[Feedback]:
@@ -128,7 +131,9 @@ class Thread:
     traces: list[Trace]
     """Oldest first, each without the spans of other threads."""
     notices: list[str] = field(default_factory=list)
-    """Why this may not be the whole thread."""
+    """Whatever a user should know about how complete this is."""
+    gaps: list[str] = field(default_factory=list)
+    """The notices that tell of something left out of this thread, without those that hold for every search."""
 
     def __repr__(self) -> str:
         return f"<Thread {self.id!r}: {len(self.turns)} turns>"

@@ -26,6 +26,8 @@ class Trace:
         self.id = self._records[0].trace_id
         self.url: str | None = None
         """The backend's own page for this trace."""
+        self.gaps: list[str] = []
+        """What the backend is known to have left out of this trace."""
         self.tops: list[Span] = []
         """The spans that have none above them, oldest first."""
         self.spans: list[Span] = []
@@ -63,8 +65,8 @@ class Trace:
     def notices(self) -> list[str]:
         """Why this may not be the whole trace."""
         if self.strays.isdisjoint(self.runs):
-            return []
-        return [f"Trace {self.id} lacks a parent run: it is still running, or a span is late or was lost."]
+            return self.gaps
+        return [*self.gaps, f"Trace {self.id} lacks a parent run: it is still running, or a span is late or was lost."]
 
     @cached_property
     def restorer(self) -> Restorer:

@@ -1,15 +1,15 @@
 """Writes to the local store, and keeps it under its size cap. Any number of processes may write and read at once."""
 
+from contextlib import closing
 from sqlite3 import Connection
 
 import msgspec
-from filelock import FileLock
 
 from otelbridge import semconv
 from otelbridge.diagnostics import warn
 from otelbridge.settings import Settings
 from otelbridge.storage.files import private_file
-from otelbridge.storage.local_database import FILE_NAME, LATEST_NS, SCHEMA, connection, pragma, version_of
+from otelbridge.storage.local_database import FILE_NAME, LATEST_NS, Database, create_tables, pragma
 from otelbridge.storage.local_record import Record, records_of
 
 _FILL_AFTER_REMOVAL = 0.9  # so that the next batch does not have to make room again
@@ -38,22 +38,19 @@ def write_spans(settings: Settings, request: bytes) -> None:
     turns = [(thread, trace, ns) for (thread, trace), ns in latest.items() if thread]
     units = [(bool(thread), thread or trace, ns) for (thread, trace), ns in latest.items()]
 
-    path = private_file(settings.data_dir / FILE_NAME)
-    with connection(path) as database:
-        if not version_of(database):
-            with FileLock(f"{path}.lock", mode=0o600):  # SQLite does not wait for its turn to switch to WAL
-                if not version_of(database):
-                    database.executescript(SCHEMA)
+    with closing(Database(private_file(settings.data_dir / FILE_NAME))) as store, store.use() as database:
+        create_tables(database)
         database.executescript("PRAGMA synchronous = NORMAL; PRAGMA journal_size_limit = 0; BEGIN IMMEDIATE")
         database.executemany(_ADD_SPAN, spans)
         database.executemany(_ADD_TURN, turns)
         database.executemany(_ADD_UNIT, units)
-        is_full = _bytes_used(database) > settings.store_bytes
-        if is_full:
-            _make_room(database, settings.store_bytes)
+        removed = _make_room(database, settings.store_bytes) if _bytes_used(database) > settings.store_bytes else None
         database.commit()
-        if is_full:
+        if removed:
             database.executescript("PRAGMA incremental_vacuum")
+    if removed:
+        message = "the local store is full (OTELBRIDGE_STORE_MB is %g); removed the oldest threads (%d) and traces (%d)"
+        warn("store full", message, settings.store_bytes / 2**20, *removed)
 
 
 def _row(record: Record) -> tuple[object, ...]:
@@ -78,7 +75,7 @@ def _bytes_used(database: Connection) -> int:
     return (pragma(database, "page_count") - pragma(database, "freelist_count")) * pragma(database, "page_size")
 
 
-def _make_room(database: Connection, cap: int) -> None:
+def _make_room(database: Connection, cap: int) -> tuple[int, int]:
     """Removes the threads that have been quiet the longest, and remembers their ids so that readers can say so."""
     threads = traces = 0
     while _bytes_used(database) > cap * _FILL_AFTER_REMOVAL:
@@ -101,8 +98,7 @@ def _make_room(database: Connection, cap: int) -> None:
         database.execute("DELETE FROM units WHERE is_thread = ? AND id = ?", [is_thread, unit])
     remembered = cap // _CAP_BYTES_PER_REMEMBERED_THREAD
     database.execute("DELETE FROM removed WHERE rowid <= (SELECT max(rowid) FROM removed) - ?", [remembered])
-    message = "the local store is full (OTELBRIDGE_STORE_MB is %g); removed the oldest threads (%d) and traces (%d)"
-    warn("store full", message, cap / 2**20, threads, traces)
+    return threads, traces
 
 
 def _remove(database: Connection, trace_id: str, thread_id: str | None) -> bool:

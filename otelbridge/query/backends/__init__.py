@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol, TypeAlias
 
 from otelbridge.query.window import Window
 from otelbridge.storage.local_record import Record
@@ -14,12 +14,21 @@ IdKind: TypeAlias = Literal["thread", "trace", "run"]
 class Inquiry:
     """What the backend has learned while answering one question."""
 
-    notices: list[str] = field(default_factory=list)
-    services: list[str] | None = None
+    notes: dict[str, bool] = field(default_factory=dict)
+    """Each notice for the user, and whether it tells of a gap in the result."""
+    losses: dict[str, list[str]] = field(default_factory=dict)
+    """The notices that are about one trace, by its id."""
+    memory: dict[str, Any] = field(default_factory=dict)
+    """The backend's own, for what is worth keeping until the question is answered."""
 
-    def note(self, notice: str) -> None:
-        if notice not in self.notices:
-            self.notices.append(notice)
+    @property
+    def notices(self) -> list[str]:
+        return list(self.notes)
+
+    def note(self, notice: str, *, is_gap: bool = True, trace_id: str | None = None) -> None:
+        self.notes[notice] = is_gap
+        if trace_id and notice not in self.losses.setdefault(trace_id, []):
+            self.losses[trace_id].append(notice)
 
 
 class Backend(Protocol):

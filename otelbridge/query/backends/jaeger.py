@@ -87,7 +87,8 @@ class Jaeger:
         for records in islice(traces, _MOST_SCANNED):
             found.update(r.trace_id if kind == "trace" else str(r.attributes.get(attribute)) for r in records)
         if next(traces, None):
-            inquiry.note(f"Jaeger cannot search for part of an id; the newest {_MOST_SCANNED:,} traces were looked at.")
+            notice = f"Jaeger cannot search for part of an id, so only its newest {_MOST_SCANNED:,} traces were read."
+            inquiry.note(notice, is_gap=False)
         return found
 
     def horizon_ns(self) -> int:
@@ -101,10 +102,9 @@ class Jaeger:
         return f"{self._client.url}/trace/{trace_id}"
 
     def _services(self, inquiry: Inquiry) -> list[str]:
-        if inquiry.services is None:
-            known = sorted(self._client.get("/api/v3/services", _Names).services or ())
-            inquiry.services = self._chosen_services or known
-        return inquiry.services
+        if "services" not in inquiry.memory:
+            inquiry.memory["services"] = sorted(self._client.get("/api/v3/services", _Names).services or ())
+        return self._chosen_services or inquiry.memory["services"]
 
     def _services_with_runs(self, window: Window, inquiry: Inquiry) -> list[str]:
         """A search with no attribute would bring every trace of every other service."""
@@ -139,7 +139,9 @@ class Jaeger:
             # Elasticsearch has an index for each day, and cannot be asked for all of them since 1970.
             recent = window._replace(since_ns=window.until_ns - (_FALLBACK_DAYS + 1) * DAY_NS)
             page = self._page(service, operation, attributes, inquiry, recent, limit)
-            inquiry.note(f"Jaeger refused a search over all time, so it began on {clock(recent.since_ns)[:10]}.")
+            inquiry.note(
+                f"Jaeger refused a search over all time, so it began on {clock(recent.since_ns)[:10]}.", is_gap=False
+            )
             return page
         hits = []
         for records in traces:

@@ -73,9 +73,10 @@ class Tempo:
             raise
         records = list(reply.trace.records())
         if reply.status in ("PARTIAL", 1):
-            inquiry.note(f"Tempo returned only part of trace {trace_id}: {reply.message}")
+            inquiry.note(f"Tempo returned only part of trace {trace_id}: {reply.message}", trace_id=trace_id)
         if any(_looks_cut(value) for record in records for value in record.attributes.values()):
-            inquiry.note("Tempo has cut values at 2,048 bytes. Raise its distributor.max_attribute_bytes to 65536.")
+            notice = "Tempo has cut values at 2,048 bytes. Raise its distributor.max_attribute_bytes to 65536."
+            inquiry.note(notice, trace_id=trace_id)
         return records
 
     def search(self, attributes: Mapping[str, str], window: Window, inquiry: Inquiry) -> Iterator[list[Record]]:
@@ -103,7 +104,9 @@ class Tempo:
         for hit in islice(hits, _MOST_SCANNED):
             found.update([hit.trace_id] if kind == "trace" else (str(r.attributes.get(attribute)) for r in hit.records))
         if next(hits, None):
-            inquiry.note(f"Only the newest {_MOST_SCANNED:,} traces were looked at for an id with {part}.")
+            inquiry.note(
+                f"Only the newest {_MOST_SCANNED:,} traces were looked at for an id with {part}.", is_gap=False
+            )
         return found
 
     def horizon_ns(self) -> int:
@@ -135,7 +138,7 @@ class Tempo:
     def _by_week(self, query: str, window: Window, inquiry: Inquiry) -> Iterator[Hit]:
         now_ns = time.time_ns()
         if window.until_ns > now_ns - _UNSEARCHED_NS:
-            inquiry.note("Tempo's search leaves out the last 30 seconds.")
+            inquiry.note("Tempo's search leaves out the last 30 seconds.", is_gap=False)
         end = last_hit = min(window.until_ns, now_ns)
         while end > (floor := window.since_ns or max(last_hit - _QUIET_DAYS * DAY_NS, SECOND_NS)):
             start = max(floor, end - _LONGEST_WINDOW_NS)
