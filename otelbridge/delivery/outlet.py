@@ -9,7 +9,7 @@ from otelbridge.diagnostics import Tally, internal_errors
 from otelbridge.settings import Settings
 from otelbridge.storage.spool import Spool
 
-EXIT_SECONDS = 2.0
+EXIT_SECONDS = 1.5
 """How long an exit waits for the destination, before it leaves the rest in the spool."""
 
 

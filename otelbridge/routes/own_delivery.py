@@ -172,8 +172,9 @@ class _Worker:
 
     def stop(self, deadline: float) -> None:
         self._stopped = True
-        self.map_finished()
-        self.delivery.shutdown(deadline - time.monotonic())
+        timeout = deadline - time.monotonic()
+        self.map_finished()  # a short script loads the prices only now, which must not use up the time for sending
+        self.delivery.shutdown(max(deadline - time.monotonic(), timeout * 2 / 3))
         self._wake.set()
 
     def _map(self, span: RunSpan) -> None:

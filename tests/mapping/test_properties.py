@@ -1,5 +1,6 @@
 """Whatever the values, spans are valid and references restore exactly."""
 
+import itertools
 import json
 import sys
 
@@ -70,7 +71,7 @@ def histories(edits):
 @given(states=st.lists(STATES, max_size=4), edits=EDITS, shuffle=st.randoms())
 def test_references_overflow_and_the_content_store_restore_the_original(limit, states, edits, shuffle):
     values = [*states, *histories(edits), *states]
-    runs = [child(inputs=value, outputs=following) for value, following in zip(values, values[1:], strict=False)]
+    runs = [child(inputs=value, outputs=following) for value, following in itertools.pairwise(values)]
     spans, kept = mapped(*runs, attribute_limit=limit, content_store="anywhere")
     pairs = list(zip(runs, spans, strict=True))
     shuffle.shuffle(pairs)

@@ -31,9 +31,9 @@ def start(directory, source, env, *, launcher=()):
     )
 
 
-def finish(process, status=0):
+def finish(process, status=0, timeout=120):
     try:
-        output, errors = process.communicate(timeout=120)
+        output, errors = process.communicate(timeout=timeout)
     finally:
         process.kill()
     assert process.returncode == status, errors
