@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +19,7 @@ from otelbridge.cli.reading import filter_options, json_option, source_options
 from otelbridge.cli.writing import endpoint_option
 
 if TYPE_CHECKING:
+    from otelbridge.evals.feedback import Publisher
     from otelbridge.evals.scoring import Evaluator
     from otelbridge.evals.subjects import Level, Selection
     from otelbridge.query import Reader, RunFilter
@@ -84,7 +85,6 @@ def check(reader: Reader, where: RunFilter, level: Level, follow: bool, limit: i
     The exit status is 1 if a mean is below --fail-under, if an evaluator raised, or if nothing matched.
     """
     from otelbridge.evals.check import Check
-    from otelbridge.evals.feedback import destination
     from otelbridge.evals.follow import following
     from otelbridge.evals.scoring import Report
     from otelbridge.evals.subjects import Selection
@@ -93,8 +93,10 @@ def check(reader: Reader, where: RunFilter, level: Level, follow: bool, limit: i
     if follow and (given["run_ids"] or click.get_current_context().params["until"]):
         raise click.UsageError("--follow goes with neither --run nor --until")
     selection = Selection(level, where, given["run_ids"], given["sample"])
+    if given["reference"] and not given["functions"]:
+        raise click.UsageError("--reference needs a function to compare with it, such as one from agentevals")
     evaluators, report = _evaluators(given), Report(dict(given["fail_under"]))
-    with publishing(destination(given["endpoint"], reader)) if given["publish"] else nullcontext() as publisher:
+    with _publishing(given["endpoint"], reader) if given["publish"] else nullcontext() as publisher:
         checking = Check(evaluators, report, publisher, given["jobs"], given["as_json"])
         if follow:
             state = given["state"] or _state_of(reader, selection, evaluators)
@@ -113,11 +115,7 @@ def check(reader: Reader, where: RunFilter, level: Level, follow: bool, limit: i
 
 def _evaluators(given: dict[str, Any]) -> list[Evaluator]:
     from otelbridge.evals import rules
-    from otelbridge.evals.functions import load_evaluator, references_in
 
-    references = references_in(given["reference"]) if given["reference"] else {}
-    with redirect_stdout(sys.stderr):
-        functions = [load_evaluator(name, references) for name in given["functions"]]
     budgets = rules.max_cost, rules.max_latency, rules.max_steps
     chosen = [
         *([rules.no_errors()] if given["no_errors"] else []),
@@ -125,12 +123,26 @@ def _evaluators(given: dict[str, Any]) -> list[Evaluator]:
         *(budget(most) for budget in budgets if (most := given[budget.__name__]) is not None),
         *map(rules.must_call, given["must_call"]),
         *map(rules.must_not_call, given["must_not_call"]),
-        *functions,
+        *(_functions(given["functions"], given["reference"]) if given["functions"] else []),
     ]
     return list({each.name: each for each in chosen}.values()) or [
         rules.no_errors(),
         rules.findings(given["ignore_finding"]),
     ]
+
+
+def _functions(names: tuple[str, ...], reference: Path | None) -> list[Evaluator]:
+    from otelbridge.evals.functions import load_evaluator, references_in
+
+    references = references_in(reference) if reference else {}
+    with redirect_stdout(sys.stderr):
+        return [load_evaluator(name, references) for name in names]
+
+
+def _publishing(endpoint: str | None, reader: Reader) -> AbstractContextManager[Publisher]:
+    from otelbridge.evals.feedback import destination
+
+    return publishing(destination(endpoint, reader))
 
 
 def _state_of(reader: Reader, selection: Selection, evaluators: list[Evaluator]) -> Path:

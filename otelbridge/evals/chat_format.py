@@ -14,11 +14,15 @@ def chat_state(value: Json) -> Json:
         converted = _converted(value)
         return converted[0] if len(converted) == 1 else converted
     if type(value) is dict:
-        return {
-            key: chat_messages(item) if key == "messages" and _is_conversation(item) else chat_state(item)
-            for key, item in value.items()
-        }
-    return [chat_state(item) for item in value] if type(value) is list else value
+        return {key: chat_state(item) for key, item in value.items()}
+    if type(value) is list:
+        return [e for item in value for e in (_converted(item) if _is_recorded_message(item) else [chat_state(item)])]
+    return value
+
+
+def is_conversation(value: Json) -> bool:
+    """A key named `messages` may as well hold strings, or a queue's records."""
+    return type(value) is list and bool(value) and all(type(each) is dict and "role" in each for each in value)
 
 
 def chat_messages(conversation: Json) -> list[Json]:
@@ -49,10 +53,6 @@ def _is_recorded_message(value: Json) -> bool:
     if type(value) is not dict or type(parts := value.get("parts")) is not list or "role" not in value:
         return False
     return all(type(part) is dict and "type" in part for part in parts)
-
-
-def _is_conversation(value: Json) -> bool:
-    return type(value) in (list, str) or message_of(value) is not None
 
 
 def _converted(message: Json) -> list[Json]:

@@ -4,7 +4,14 @@ from typing import TypeAlias
 
 from otelbridge import semconv
 from otelbridge.evals import EvalError
-from otelbridge.evals.chat_format import chat_messages, chat_parameters, chat_state, chat_tool, chat_tool_call
+from otelbridge.evals.chat_format import (
+    chat_messages,
+    chat_parameters,
+    chat_state,
+    chat_tool,
+    chat_tool_call,
+    is_conversation,
+)
 from otelbridge.evals.subjects import Subject
 from otelbridge.query import Run, Thread, Turn
 from otelbridge.query.dialogue import as_text
@@ -28,41 +35,43 @@ def example_of(subject: Subject) -> _Fields:
         inputs, outputs = _thread(scope)
     elif subject.level == "turn":
         inputs, outputs = _turn(scope)
-    elif run.run_type == "llm":
-        inputs, outputs = _step(run)
     else:
-        inputs, outputs = _content(run)
+        inputs, outputs = _inputs(run), _outputs(run)
     return {"inputs": inputs, "outputs": outputs, "metadata": _metadata(subject)}
 
 
 def require_every_span(subject: Subject) -> None:
-    if isinstance(subject.scope, Thread) and subject.scope.notices:
-        raise NotWhole(" ".join(subject.scope.notices))
+    if isinstance(subject.scope, Thread) and subject.scope.gaps:
+        raise NotWhole(" ".join(subject.scope.gaps))
     for turn in subject.turns:
+        if turn.trace.gaps:
+            raise NotWhole(" ".join(turn.trace.gaps))
         if subject.level in ("turn", "thread") and (len(turn.tops) > 1 or not turn.has_root):
             raise NotWhole(f"a run above {_named(turn.tops[-1])} is still running, or its span is late or was lost")
         if turn.root.outcome == "incomplete":
             raise NotWhole(f"{_named(turn.root)} never finished")
 
 
-def _step(call: Run) -> tuple[_Fields, _Fields]:
-    _require_content(call)
+def _request(call: Run) -> _Fields:
     parameters = chat_parameters(call.parameters)
     if call.attributes.get(semconv.GEN_AI_OUTPUT_TYPE) == "json" and "response_format" not in parameters:
         raise NotWhole(f"the response format of {_named(call)} was not captured")
-    inputs = {"messages": chat_messages(call.prompt)} if call.prompt else _fields(call.inputs, "input")
-    outputs = {"messages": chat_messages(call.reply)} if call.reply else _fields(call.outputs, "output")
-    return {"tools": list(map(chat_tool, call.tools)), "parameters": parameters} | inputs, outputs
+    prompt = {"messages": chat_messages(call.prompt)} if call.prompt else _fields(call.inputs, "input")
+    return prompt | {"tools": list(map(chat_tool, call.tools)), "parameters": parameters}
 
 
 def _turn(turn: Turn) -> tuple[_Fields, _Fields]:
-    inputs, state = _content(turn.root)
-    inputs |= _history(turn, inputs)
+    given, seen = _given(turn)
+    inputs = given | {"messages": seen} if seen else given
+    state = _outputs(turn.root)
     tools = sorted((run for run in turn.runs if run.run_type == "tool"), key=by_start)
     trajectory = list(map(_tool_use, tools))
-    messages = (
-        state.pop("messages") if type(state.get("messages")) is list else _retold(turn, inputs, tools, trajectory)
-    )
+    if not is_conversation(state.get("messages")):
+        messages = _retold(turn, inputs, tools, trajectory)
+    elif turn.root.run_type == "llm":
+        messages = [*inputs.get("messages", ()), *state.pop("messages")]
+    else:
+        messages = state.pop("messages")
     outputs = {"answer": turn.answered, "trajectory": trajectory, "messages": messages}
     extras = {"state": state, "interrupts": chat_state(turn.interrupts)}
     return inputs, outputs | {key: value for key, value in extras.items() if value}
@@ -72,11 +81,12 @@ def _thread(thread: Thread) -> tuple[_Fields, _Fields]:
     """Holds each message once, though a graph with memory returns the whole conversation from every turn."""
     given, results, conversation, before = [], [], list[Json](), list[Json]()
     for turn in thread.turns:
-        given.append(inputs := _content(turn.root, outputs=False)[0])
-        results.append(outputs := _turn(turn)[1])
+        inputs, outputs = _turn(turn)
         messages = outputs.pop("messages")
         conversation += _added(messages, inputs, before) if before else messages
         before = messages
+        given.append(_given(turn)[0])
+        results.append(outputs)
     return {"turns": given}, {"turns": results, "messages": conversation}
 
 
@@ -88,19 +98,21 @@ def _added(messages: list[Json], inputs: _Fields, before: list[Json]) -> list[Js
     return messages[start:] if asked or messages != before else []
 
 
-def _history(turn: Turn, inputs: _Fields) -> _Fields:
-    """A graph with memory was given only the new messages. Its first node saw them after the earlier ones."""
+def _given(turn: Turn) -> tuple[_Fields, list[Json]]:
+    """The input, and the conversation that a graph made of it: its first node sees it after what was in memory."""
+    inputs = _inputs(turn.root)
     nodes = (run for run in turn.runs if run.role == "node" and run.parent is turn.root and run.name != "__start__")
-    if turn.resumed or type(inputs.get("messages")) is not list or (first := next(nodes, None)) is None:
-        return {}
+    if turn.resumed or "messages" not in inputs or (first := next(nodes, None)) is None:
+        return inputs, []
     if first.inputs_state != "whole":
         raise NotWhole(f"the input of {_named(first)} was {first.inputs_state}")
-    seen = first.inputs.get("messages") if type(first.inputs) is dict else None
-    return {"messages": chat_messages(seen)} if type(seen) is list and len(seen) > len(inputs["messages"]) else {}
+    if not is_conversation(seen := _fields(first.inputs, "input").get("messages", [])):
+        return inputs, []
+    return inputs | {"messages": chat_messages(inputs["messages"])}, seen
 
 
 def _tool_use(tool: Run) -> _Fields:
-    _require_content(tool, may_be_empty=True)
+    _require_content(tool)
     use = {"name": tool.name, "args": chat_state(tool.inputs) or {}, "outcome": tool.outcome}
     if tool.outputs is not None:
         return use | {"output": _fields(tool.outputs, "output").get("output")}
@@ -109,7 +121,7 @@ def _tool_use(tool: Run) -> _Fields:
 
 def _retold(turn: Turn, inputs: _Fields, tools: list[Run], trajectory: list[_Fields]) -> list[Json]:
     """The conversation of a turn that failed, or that returns something other than messages."""
-    messages = list(inputs["messages"]) if type(inputs.get("messages")) is list else chat_messages(turn.said or [])
+    messages = chat_messages(inputs.get("messages") or turn.said or [])
     for tool, use in zip(tools, trajectory, strict=True):
         call_id = tool.attributes.get(semconv.GEN_AI_TOOL_CALL_ID) or tool.id
         messages += [
@@ -119,24 +131,27 @@ def _retold(turn: Turn, inputs: _Fields, tools: list[Run], trajectory: list[_Fie
     return [*messages, {"role": "assistant", "content": turn.answered}] if turn.answered else messages
 
 
-def _content(run: Run, *, outputs: bool = True) -> tuple[_Fields, _Fields]:
-    _require_content(run, may_be_empty=run.run_type == "tool")
+def _inputs(run: Run) -> _Fields:
+    _require_content(run)
     if run.run_type == "llm":
-        return _step(run)
+        return _request(run)
     match inputs := _fields(run.inputs, "input"):
         case {"input": {"resume": _, "goto": _} as command} if run.role == "graph":
-            inputs = {key: value for key, value in command.items() if value not in (None, [])}
-    return inputs, _fields(run.outputs, "output") if outputs else {}
+            return {key: value for key, value in command.items() if value not in (None, [])}
+    return inputs
 
 
-def _require_content(run: Run, *, may_be_empty: bool = False) -> None:
-    """A LangSmith client that hides content sends it empty, with nothing to say that it did."""
-    for side, state, is_absent in (
-        ("input", run.inputs_state, not run.inputs),
-        ("output", run.outputs_state, not run.outputs and run.outcome == "success"),
-    ):
-        if state != "whole" or (is_absent and not may_be_empty):
-            raise NotWhole(f"the {side} of {_named(run)} was {'cut' if state == 'cut' else 'not captured'}")
+def _outputs(run: Run) -> _Fields:
+    return {"messages": chat_messages(run.reply)} if run.reply else _fields(run.outputs, "output")
+
+
+def _require_content(run: Run) -> None:
+    for side, state in (("input", run.inputs_state), ("output", run.outputs_state)):
+        if state != "whole":
+            raise NotWhole(f"the {side} of {_named(run)} was {state}")
+    # A LangSmith client that hides content sends it empty, with nothing to say that it did.
+    if run.run_type != "tool" and not (run.inputs and (run.outputs or run.outcome != "success")):
+        raise NotWhole(f"the {'output' if run.inputs else 'input'} of {_named(run)} is empty or was not captured")
 
 
 def _fields(value: Json, name: str) -> _Fields:

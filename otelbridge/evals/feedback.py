@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
 from otelbridge.bridge import active_bridge
-from otelbridge.delivery.delivery import EXIT_SECONDS, Delivery, Stats
+from otelbridge.delivery import EXIT_SECONDS, Delivery, Stats
 from otelbridge.diagnostics import contained, warn
 from otelbridge.mapping import Mapper
 from otelbridge.query import QueryError, Reader, connect
