@@ -123,6 +123,7 @@ class ProviderRoute:
         if result.exception:
             span.add_event("exception", result.exception, result.end_ns)
         if result.link:
-            span.add_link(SpanContext(*map(int.from_bytes, result.link), is_remote=False))
+            trace_id, span_id = map(int.from_bytes, result.link)
+            span.add_link(SpanContext(trace_id, span_id, is_remote=False))
         span.end(result.end_ns)
         self._tally.export(1)

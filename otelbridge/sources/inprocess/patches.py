@@ -59,7 +59,7 @@ def _register_handler(recorder: Recorder, undo: ExitStack) -> None:
     from otelbridge.sources.inprocess.callbacks import Handler
 
     # As a default, the handler is found from every thread and task.
-    handler = ContextVar("otelbridge.handler", default=Handler(recorder))  # noqa: B039
+    handler: ContextVar[Any] = ContextVar("otelbridge.handler", default=Handler(recorder))  # noqa: B039
     context.register_configure_hook(handler, inheritable=True)
 
     @undo.callback

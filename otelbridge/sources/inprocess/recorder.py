@@ -114,7 +114,7 @@ class Recorder:
         defaults = _defaults(parent, has_callbacks)
         run.project = run.project or (parent.run.project if parent else self._settings.project)
         run.metadata = _plain_metadata({**defaults, **run.metadata}, copies)
-        span = route.start(run, above, parent and parent.span)
+        span = route.start(run, above, parent.span if parent else None)
         opened = OpenRun(run, parent, route, span, span.is_recording(), copies, defaults, has_callbacks)
         self.set_inputs(opened, inputs)
         if self.active:

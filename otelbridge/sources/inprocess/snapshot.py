@@ -42,7 +42,8 @@ class _Snapshot:
         self._left = _MOST_CONTAINERS
 
     def of(self, value: Any) -> Json:
-        path, identity, kind = self._path, id(value), type(value)
+        kind: Any = type(value)
+        path, identity = self._path, id(value)
         self._left -= 1
         if identity in path:
             return "<cycle>"
@@ -68,8 +69,8 @@ class _Snapshot:
         for key, value in fields.items():
             if type(key) not in _SCALARS:
                 return self._fill({self._key(key): value for key, value in fields.items()})
-            if type(value) not in _SCALARS:
-                fields[key] = self.of(value)
+            if (kind := type(value)) not in _SCALARS:
+                fields[key] = kind() if (kind is dict or kind is list) and not value else self.of(value)
         return fields
 
     def _key(self, key: Any) -> Json:
@@ -77,18 +78,18 @@ class _Snapshot:
         return plain if type(plain) in _SCALARS else str(plain)
 
     def _list(self, items: list[Any]) -> list[Json]:
-        if items and (fields := _fields_of(items)) is not None:
-            copies: list[Json] = list(map(self._copies.get, map(id, items)))
-            for index in _changed(copies, fields):
-                item = items[index]
-                copies[index] = self._copies[id(item)] = item if type(item) in _SCALARS else self.of(item)
-            return copies
-        return [item if type(item) in _SCALARS else self.of(item) for item in items]
+        if not items or (live := _fields_of(items)) is None:
+            return [item if type(item) in _SCALARS else self.of(item) for item in items]
+        copies: list[Json] = list(map(self._copies.get, map(id, items)))
+        for index in _changed(copies, live):
+            item = items[index]
+            copies[index] = self._copies[id(item)] = item if type(item) in _SCALARS else self.of(item)
+        return copies
 
 
 def _fields_of(items: list[Any]) -> list[Any] | None:
     """What to compare with earlier copies, if the items are dicts or Pydantic models such as messages."""
-    kind = type(items[0])
+    kind: Any = type(items[0])
     if kind is not dict and _unwrapper(kind) is not _model_fields:
         return None
     try:
@@ -98,7 +99,10 @@ def _fields_of(items: list[Any]) -> list[Any] | None:
 
 
 def _changed(copies: list[Json], live: list[Any]) -> Iterable[int]:
+    settled = max(len(live) - 2, 0)  # as a rule, only the last one or two are new
     try:
+        if copies[:settled] == live[:settled]:
+            return [index for index in range(settled, len(live)) if copies[index] != live[index]]
         return list(compress(count(), map(ne, copies, live)))
     except Exception:  # arrays refuse to be compared
         return range(len(live))
