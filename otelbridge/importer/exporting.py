@@ -127,7 +127,6 @@ class Exporter:
             judged = SpanAddress(trace_id, span_id_of(feedback.run_id)) if run or stated_trace else None
             feedback = replace(feedback, time_ns=feedback.time_ns or (run.end_ns if run else 0) or time.time_ns())
             span = self._mapper.feedback(feedback, judged, thread_of(run), assistant_of(run))
-            span.attributes[semconv.IMPORTED] = True
             self._send(span, run.project if run else self._project)
             self.summary.feedback += 1
 

@@ -15,7 +15,7 @@ from otelbridge.sources.langsmith.records import Id, Record, metadata_of
 from otelbridge.sources.langsmith.tree import Tree, Versions, sampling_key
 from otelbridge.span import Span
 
-_MEMORY_PER_BYTE = 4  # decoded JSON, and the mapping's copy of it
+_MEMORY_PER_BYTE = 3  # decoded JSON, and the mapping's copy of it
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from otelbridge.sources.langsmith.times import LATEST_NS
 from otelbridge.span import SpanAddress
 from otelbridge.storage.pauses import DiskPauses
 
-MEMORY_BYTES = 48 * 1024 * 1024
+MEMORY_BYTES = 32 * 1024 * 1024
 _ROOM_FOR_NEW_TRACES = 0.8  # the rest is kept for the ends of open ones, which are what frees room
 _WORTH_COMPACTING = 256 * 1024
 
@@ -63,6 +63,7 @@ class OpenTraces:
         self._reader = Reader()
         self._in_memory: dict[Id, OpenTrace] = {}
         """The least recently used first."""
+        self._grown_by = 0
 
     def accept(self, request: Request, now: float, capacity: int) -> int:
         """Returns how many runs are new, once the request is on disk. If it raises, nothing has changed."""
@@ -85,6 +86,7 @@ class OpenTraces:
                 trace.due = min(trace.due, due)
                 for arrival in arrivals:
                     trace.add(arrival.record, arrival.new_bytes, now)
+                    self._grown_by += arrival.new_bytes
         self.trim()
         if late:
             self._tally.drop("late_end", late, "runs ended after their time-out; see OTELBRIDGE_RUN_TIMEOUT")
@@ -115,9 +117,15 @@ class OpenTraces:
             trace.journal_bytes = trace.snapshot_bytes = len(packed)
 
     def trim(self) -> None:
-        excess = sum(trace.memory for trace in self._in_memory.values()) - MEMORY_BYTES
-        while excess > 0 and len(self._in_memory) > 1:
-            excess -= self._in_memory.pop(next(iter(self._in_memory))).memory
+        """Spares the largest trace, which would only be loaded again, and then repeat its content in its spans."""
+        if self._grown_by < MEMORY_BYTES // 16 or not self._in_memory:
+            return
+        self._grown_by, traces = 0, list(self._in_memory.values())
+        traces.remove(max(traces, key=lambda trace: trace.memory))
+        excess = sum(trace.memory for trace in traces) - MEMORY_BYTES
+        for trace in traces:
+            if excess > 0:
+                excess -= self._in_memory.pop(trace.id).memory
 
     def _new(self, trace_id: Id) -> OpenTrace:
         return OpenTrace(trace_id, self._mapper, self._journal.run)
@@ -132,6 +140,7 @@ class OpenTraces:
                     trace.add(Record.of(decoded.value), decoded.new_bytes, arrived)
             except (zstd.ZstdError, ValueError):
                 damaged = True
+        self._grown_by += trace.memory
         if damaged:
             lost = [run for run in self._journal.pending_in(trace_id) if run not in trace]
             with self._journal.transaction():

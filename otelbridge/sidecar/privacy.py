@@ -7,7 +7,7 @@ from otelbridge.mapping import Mapper
 from otelbridge.run import FRAMEWORK_KEYS, THREAD_KEYS, Json, identifier
 from otelbridge.settings import Capture
 from otelbridge.sources.langsmith.errors import read_error, without_text
-from otelbridge.sources.langsmith.records import Fields, metadata_of, resumes
+from otelbridge.sources.langsmith.records import Fields, metadata_of, resumes, run_type_of
 from otelbridge.span import Attributes
 
 _NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00[2-7])")  # would hide a credential from a scan of the bytes
@@ -47,7 +47,7 @@ class Privacy:
 
     def masked(self, raw: bytes, value: Json) -> Json:
         """The value itself if its bytes are safe as they are."""
-        if not (self._mapper.masker.suspects(raw) or _NEEDLESS_ESCAPE.search(raw)):
+        if not (self._mapper.masker.suspects(raw) or (b"\\" in raw and _NEEDLESS_ESCAPE.search(raw))):
             return value
         safe = self._mapper.masker.value(value)
         if type(value) is dict:
@@ -60,7 +60,7 @@ class Privacy:
 
     def captured(self, fields: Fields) -> Fields:
         """Only what spans are made from under these settings."""
-        capture, kind = self._capture, fields.get("run_type")
+        capture, kind = self._capture, fields.get("run_type") and run_type_of(fields)
         kept = {key: value for key, value in fields.items() if key in _KEPT_FIELDS}
         kept["extra"], kept["events"] = self._extra(fields), _token_times(fields.get("events"))
         if capture.metadata:

@@ -16,7 +16,8 @@ from otelbridge import markers
 from otelbridge.settings import load_settings
 from otelbridge.sidecar.open_trace import Waits
 from otelbridge.sidecar.pipeline import Pipeline
-from otelbridge.sources.langsmith.bodies import decompressed, multipart_items
+from otelbridge.sources.langsmith.bodies import decompressed
+from otelbridge.sources.langsmith.multipart import multipart_items
 from otelbridge.sources.langsmith.packing import zstd
 from tests.support.receiver import wait_until
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from otelbridge.run import Json, thread_key
 from otelbridge.sources.langsmith.reader import BadRecord, decode
-from otelbridge.sources.langsmith.records import UUID_TEXT, Fields, as_object
+from otelbridge.sources.langsmith.records import UUID_TEXT, Fields, as_object, run_type_of
 from otelbridge.sources.langsmith.reprs import literal
 
 JSON_FIELDS = frozenset(
@@ -21,7 +21,7 @@ _USAGE = {
     "completion_cost": "output_cost",
 }
 _DETAILS = {"prompt_token_details": "input_token_details", "completion_token_details": "output_token_details"}
-_NOTHING = ("", "null", "None", "nan", "NaN", "NULL", "N/A", "NA")
+_NOTHING = ("", "null", "None", "nan", "NaN", "NULL", "N/A", "n/a", "NA")
 _OPTIONAL = ("parent_run_id", "end_time", "error", "first_token_time")
 
 
@@ -68,7 +68,7 @@ def _metadata(fields: Fields) -> Fields:
     if fields.get("thread_id") is not None and not thread_key(whole):
         added["thread_id"] = fields["thread_id"]
     # Other runs' counts are sums of their descendants'.
-    if str(fields.get("run_type")).lower() in ("llm", "embedding") and (usage := _usage(fields)):
+    if run_type_of(fields) in ("llm", "embedding") and (usage := _usage(fields)):
         added["usage_metadata"] = usage | (as_object(whole.get("usage_metadata")) or _usage_in(fields.get("outputs")))
     return added
 

@@ -2,8 +2,9 @@
 
 import json
 import re
+from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import TextIO, TypeAlias
+from typing import BinaryIO, TextIO, TypeAlias
 
 from otelbridge.sources.langsmith.bodies import LARGEST_DECODED, MB, Item
 from otelbridge.sources.langsmith.reader import BadRecord, too_deep
@@ -30,21 +31,16 @@ _TOO_LONG = f"it is over {LARGEST_DECODED // MB} MB"
 _scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 
-def _item(text: str, kind: bytes = b"") -> Item:
-    """Bytes that were not UTF-8 come back as they were, so that only their record is refused."""
-    return Item(kind, head=text.encode(errors="surrogateescape"))
-
-
-def json_lines(text: TextIO) -> Iterator[Entry]:
+def json_lines(stream: BinaryIO) -> Iterator[Entry]:
     number = 0
-    while line := text.readline(LARGEST_DECODED):
+    while line := stream.readline(LARGEST_DECODED):
         number += 1
         if len(line) == LARGEST_DECODED:
             yield number, BadRecord(_TOO_LONG)
-            while line and not line.endswith("\n"):
-                line = text.readline(_CHUNK)
-        elif line := line.strip("\ufeff \t\r\n"):  # files that were joined have a byte-order mark each
-            yield number, _item(line)
+            while line and not line.endswith(b"\n"):
+                line = stream.readline(_CHUNK)
+        elif line := line.removeprefix(BOM_UTF8).strip():  # files that were joined have a mark each
+            yield number, Item(head=line)
 
 
 class Document:
@@ -73,7 +69,8 @@ class Document:
         else:
             line = self._current_line()
             try:
-                yield line, _item(_INDENTATION.sub("", self._take()), kind)
+                # Bytes that were not UTF-8 come back as they were, so that only their record is refused.
+                yield line, Item(kind, head=_INDENTATION.sub("", self._take()).encode(errors="surrogateescape"))
             except BadRecord as error:
                 if not self._skip_to_next_record():
                     raise BadRecord(f"{error}, and nothing after it could be read") from None

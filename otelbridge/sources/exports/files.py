@@ -23,6 +23,7 @@ from otelbridge.sources.langsmith.records import Id, Record, as_object, feedback
 
 _HEAD_BYTES = 2 * MB
 _MOST_LAYERS = 3
+_UNKNOWN_FORMAT = "it is not JSON, JSON Lines or Parquet, nor CSV with the columns id and start_time"
 _DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"\x28\xb5": zstd.open}
 
 
@@ -69,23 +70,23 @@ def _entries(stream: BinaryIO, layers: int = 0) -> Iterator[Entry]:
                 shutil.copyfileobj(whole, copy)
                 yield from parquet_rows(copy)
     else:
-        encoding = json.detect_encoding(head)
-        yield from _text_entries(io.TextIOWrapper(whole, encoding, "surrogateescape"), head.decode(encoding, "replace"))
+        yield from _text_entries(whole, head)
 
 
-def _text_entries(text: io.TextIOWrapper, head: str) -> Iterator[Entry]:
+def _text_entries(stream: BinaryIO, first_bytes: bytes) -> Iterator[Entry]:
+    encoding = json.detect_encoding(first_bytes)
+    head, text = first_bytes.decode(encoding, "replace"), io.TextIOWrapper(stream, encoding, "surrogateescape")
     first_line, is_complete, _ = head.lstrip().partition("\n")
-    if first_line.startswith("{") and is_complete and first_line.rstrip().endswith("}"):
-        return json_lines(text)
-    if first_line.startswith(("{", "[")):
-        return iter(Document(text))
-    if header := find_header(head):
-        return csv_rows(text, header)
-    if '\n{"' in head:  # after a banner, or a line that was cut
-        return json_lines(text)
-    if not first_line:
-        raise BadRecord("it is empty")
-    raise BadRecord("it is not JSON, JSON Lines or Parquet, nor CSV with the columns id and start_time")
+    if not first_line.startswith(("{", "[")):
+        if header := find_header(head):
+            yield from csv_rows(text, header)
+            return
+        if '\n{"' not in head:  # else JSON Lines after a banner, or after a line that was cut
+            raise BadRecord(_UNKNOWN_FORMAT if first_line else "it is empty")
+    elif not (first_line.startswith("{") and is_complete and first_line.rstrip().endswith("}")):
+        yield from Document(text)
+        return
+    yield from json_lines(stream) if encoding.startswith("utf-8") else Document(text)
 
 
 def _read(item: Item, reader: Reader, *, in_request: bool = False) -> Iterator[Found | str]:

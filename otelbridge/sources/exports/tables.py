@@ -1,6 +1,7 @@
 """Runs as rows: CSV, and the Parquet of a bulk export."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator
 from itertools import islice
@@ -15,7 +16,7 @@ from otelbridge.sources.langsmith.reader import BadRecord, encode
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*)?"')
 _MOST_TITLE_LINES = 20
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 48
 
 
 class Header(NamedTuple):
@@ -26,9 +27,9 @@ class Header(NamedTuple):
 
 def find_header(head: str) -> Header | None:
     """The first line that names a run's columns. A spreadsheet may have put a title above it."""
-    for number, line in enumerate(head.split("\n", _MOST_TITLE_LINES)[:_MOST_TITLE_LINES], 1):
+    for number, line in enumerate(islice(io.StringIO(head, newline=None), _MOST_TITLE_LINES), 1):
         for delimiter in ",;\t|":
-            columns = [cell.strip(" \r\"'").lower().replace(" ", "_") for cell in line.split(delimiter)]
+            columns = [cell.strip(" \n\"'").lower().replace(" ", "_") for cell in line.split(delimiter)]
             if {"id", "run_id"} & set(columns) and {"start_time", "dotted_order"} & set(columns):
                 return Header(number, delimiter, columns)
     return None
@@ -56,6 +57,7 @@ def parquet_rows(stream: BinaryIO) -> Iterator[Entry]:
         from pyarrow import parquet
     except ModuleNotFoundError:
         raise BadRecord("reading Parquet needs pyarrow: pip install 'otelbridge[parquet]'") from None
+    pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # its own allocator keeps hundreds of megabytes
     number = 0
     try:
         file = parquet.ParquetFile(stream, buffer_size=MB, pre_buffer=False)
@@ -70,7 +72,7 @@ def parquet_rows(stream: BinaryIO) -> Iterator[Entry]:
 
 def _item(cells: Iterable[tuple[str, Json]]) -> Item:
     """Cells that hold JSON are passed on undecoded, so that the reader can skip what it has seen before."""
-    plain, parts = {}, {}
+    plain, parts = {}, dict[bytes, bytes | memoryview]()
     for name, cell in cells:
         if type(cell) is bytes:
             cell = (

@@ -45,7 +45,7 @@ class Item:
     """Empty if the record itself says what it is."""
     id: bytes = b""
     head: bytes = b"{}"
-    parts: dict[bytes, bytes] = field(default_factory=dict)
+    parts: dict[bytes, bytes | memoryview] = field(default_factory=dict)
 
     @property
     def title(self) -> str:
@@ -64,7 +64,7 @@ class Item:
                 parts = {name.encode(): bytes(raw) for name, raw in _members(self.head).items() if name.isidentifier()}
             except (ValueError, RecursionError):
                 raise error from None
-        parts |= self.parts
+        parts |= {name: bytes(part) for name, part in self.parts.items()}
         for name in parts.keys() & _CONTENT:
             try:
                 reader.read(b"[%s]" % parts[name])

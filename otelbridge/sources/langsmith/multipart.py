@@ -20,6 +20,7 @@ _USUAL_HEADERS = re.compile(
 _DISPOSITION = re.compile(rb"(?i)\r\ncontent-disposition:[^\r]*?\b%s" % _NAME)
 _CONTENT_TYPE = re.compile(rb"(?i)\r\ncontent-type: *([\w.+/-]+)")
 _LONGEST_HEADERS = 2048
+_WORTH_NOT_COPYING = 8192
 _KINDS = frozenset({b"post", b"patch", b"feedback"})
 _FIELDS = frozenset({b"inputs", b"outputs", b"extra", b"error"})  # not `serialized`, which no span shows
 _EMPTY = frozenset({b"{}", b"[]", b'""', b"null"})
@@ -28,7 +29,7 @@ _decode_head = msgspec.json.Decoder(Fields).decode
 
 
 def multipart_items(body: bytes, content_type: str) -> list[Item]:
-    items: list[Item] = []
+    items, view = list[Item](), memoryview(body)
     latest: dict[tuple[bytes, bytes], Item] = {}
     attachments: dict[bytes, list[Json]] = {}
     for kind, run_id, name, headers, start, end in _parts(body, content_type):
@@ -40,7 +41,7 @@ def multipart_items(body: bytes, content_type: str) -> list[Item]:
             if not name:
                 item.head = body[start:end]
             elif name in _FIELDS or (name == b"events" and body.find(b"new_token", start, end) >= 0):
-                item.parts[name] = body[start:end]
+                item.parts[name] = body[start:end] if end - start < _WORTH_NOT_COPYING else view[start:end]
         elif kind == b"attachment":
             stated = _CONTENT_TYPE.search(body, headers, start)
             described = {"name": name.decode(errors="replace"), "mime_type": stated and stated[1].decode()}

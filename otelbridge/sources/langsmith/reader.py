@@ -24,6 +24,7 @@ Cleaner: TypeAlias = Callable[[bytes, Json], Json]
 """Given JSON and its value, returns that very value, or a copy that is fit to keep."""
 
 _MESSAGES = re.compile(rb'"messages": ?\[\[?(?=\{)')
+_NO_MEMBERS = re.compile(rb"\{\s*\}\Z")
 _WORTH_REMEMBERING = 2500
 _REMEMBERED_BYTES = 8 * 1024 * 1024
 _OBJECT_OVERHEAD = 500
@@ -138,14 +139,16 @@ def encode(value: Json) -> bytes:
         return json.dumps(value, default=str).encode()
 
 
-def joined(head: bytes, parts: Mapping[bytes, bytes]) -> bytes:
+def joined(head: bytes, parts: Mapping[bytes, bytes | memoryview]) -> bytes:
     """A JSON object with more members, whose values are JSON already."""
     if not (head := head.strip()).endswith(b"}"):
         raise BadRecord("it is cut short" if head.startswith(b"{") else "it is not a JSON object")
-    pieces = [opening := head[:-1]]
+    if not parts:
+        return head
+    pieces: list[bytes | memoryview] = [memoryview(head)[:-1]]
     for name, value in parts.items():
         pieces += b',"', name, b'":', value
-    if parts and opening.rstrip() == b"{":
+    if _NO_MEMBERS.match(head):
         pieces[1] = b'"'
     pieces.append(b"}")
     return b"".join(pieces)

@@ -16,6 +16,9 @@ Id: TypeAlias = bytes
 
 UUID_TEXT = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _DOTTED_TIME = re.compile(r"(\d{8}T\d{6})(\d{0,6})Z")
+_RUN_TYPES = {name: name for name in ("llm", "tool", "retriever", "embedding", "prompt", "parser")} | {
+    "chat_model": "llm"
+}
 _ENDINGS = {
     "success": Ending("success"),
     "error": Ending("error"),
@@ -114,7 +117,7 @@ def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
         id=UUID(bytes=record.id),
         trace_id=trace_id,
         name=identifier(fields.get("name")) or "unnamed",
-        run_type=(_text(fields.get("run_type")) or "chain").lower(),
+        run_type=run_type_of(fields),
         start_ns=record.start_ns or record.end_ns or 0,
         parent_id=parent_id,
         metadata=as_object(extra.get("metadata")),
@@ -137,6 +140,10 @@ def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
         run.resumes = resumes(run.inputs)
         run.forked_from = identifier(run.metadata.get("checkpoint_id"))
     return run
+
+
+def run_type_of(fields: Fields) -> str:
+    return _RUN_TYPES.get((_text(fields.get("run_type")) or "").lower(), "chain")
 
 
 def project_of(fields: Fields) -> str | None:
