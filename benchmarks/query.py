@@ -4,6 +4,7 @@ Times are CPU seconds of the reading process, the best of several tries. Jaeger'
 out, which makes every ratio stricter than it is on the clock.
 """
 
+import gc
 import json
 import os
 import resource
@@ -19,6 +20,7 @@ from uuid import uuid4
 import urllib3
 
 import otelbridge
+from otelbridge.cli.reading import seldom_collecting
 from otelbridge.delivery.destinations import transport_for
 from otelbridge.query import find
 from otelbridge.query.as_json import encode, thread_json
@@ -93,6 +95,7 @@ def backend(kind):
 def best(action, tries=7):
     times = []
     for _ in range(tries):
+        gc.collect()
         started = time.process_time()
         action()
         times.append(time.process_time() - started)
@@ -135,9 +138,7 @@ def from_jaeger():
         with backend("jaeger memory") as (endpoint, source):
             fill(endpoint, conversation("t", turns), 10_000)
             ours, plain = reading_and_parsing(otelbridge.connect(**source), turns)
-            print(
-                f"{turns} turns from Jaeger: {ours * 1000:.1f} ms; fetching the same replies and json.loads: {plain * 1000:.1f} ms"
-            )
+            print(f"{turns} turns from Jaeger: {ours * 1000:.1f} ms; urllib3 and json.loads: {plain * 1000:.1f} ms")
             print(f"ratio {ours / plain:.2f} (at most 1.5)")
 
 
@@ -183,13 +184,13 @@ def scaling():
     for kind in ("local", "jaeger memory"):
         small, large = (scaled(kind, turns) for turns in (200, 2000))
         for name in small:
-            print(
-                f"{kind}, {name}: 200 turns {small[name]:.3f} s, 2,000 turns {large[name]:.3f} s, {large[name] / small[name]:.1f}x"
-            )
+            times = f"200 turns {small[name]:.3f} s, 2,000 turns {large[name]:.3f} s"
+            print(f"{kind}, {name}: {times}, {large[name] / small[name]:.1f}x")
 
 
 def scaled(kind, turns):
-    with backend(kind) as (endpoint, source):
+    """With the garbage collector set as the commands set it."""
+    with backend(kind) as (endpoint, source), seldom_collecting():
         fill(endpoint, conversation("t", turns), 0)
         reader = otelbridge.connect(**source)
         return {

@@ -32,6 +32,8 @@ def threads(reader: Reader, where: RunFilter, limit: int, as_json: bool) -> None
 
         print_threads(found)
     _explain(found, "threads", reader)
+    if not found and (runs := reader.runs(where, limit=1)) and runs[0].thread_id is None:
+        _note(["There are runs with no thread id. `otelbridge runs --root` lists them."])
 
 
 @click.command()

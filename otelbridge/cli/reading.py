@@ -2,7 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import gc
+import io
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, TypeAlias
 
@@ -56,8 +60,11 @@ def source_options(command: _Command) -> _Command:
 
         given = _take(arguments, _SOURCE_OPTIONS)
         headers, services = _pairs(given.pop("header"), "--header", ":="), given.pop("service")
+        if isinstance(sys.stdout, io.TextIOWrapper):  # traces hold text that not every terminal's encoding has
+            sys.stdout.reconfigure(errors="replace")
         try:
-            return command(reader=connect(**given, headers=headers, services=services), **arguments)
+            with seldom_collecting():
+                return command(reader=connect(**given, headers=headers, services=services), **arguments)
         except (QueryError, SettingError) as error:
             raise click.ClickException(printable(str(error))) from error
 
@@ -84,6 +91,17 @@ def filter_options(command: _Command) -> _Command:
         return command(where=RunFilter(**given), **arguments)
 
     return _with_options(with_filter, _FILTER_OPTIONS)
+
+
+@contextmanager
+def seldom_collecting() -> Iterator[None]:
+    """A long thread is many objects that all stay alive. By default, the collector doubles the time to build them."""
+    usual = gc.get_threshold()
+    gc.set_threshold(200_000, *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
 
 
 def _with_options(command: _Command, options: dict[str, dict[str, Any]]) -> _Command:

@@ -59,8 +59,8 @@ def answered(outputs: Json, inputs: Json, *, paused: bool) -> str | None:
         else:
             given = inputs if type(inputs) is dict else {}
             new = {key: value for key, value in outputs.items() if key not in given or given[key] != value} or outputs
-            only = next(iter(new.values())) if len(new) == 1 else None
-            return only if type(only) is str else as_text(new or None)
+            values = [value for value in new.values() if value is not None]
+            return values[0] if len(values) == 1 and type(values[0]) is str else as_text(new if values else None)
     return as_text(outputs)
 
 

@@ -100,7 +100,7 @@ def _check_sending(settings: Settings, probe: _Probe) -> Check:
             return Check("send", "problem", f"{name} rejected the probe: {detail}")
         if reply.verdict is not Verdict.ACCEPTED:
             advice = _advice(settings, settings.otlp, reply, span) if settings.otlp else "Check OTELBRIDGE_DATA_DIR."
-            return Check("send", "problem", f"Could not send to {name}. {advice} ({detail})")
+            return Check("send", "problem", f"Could not send to {name}. {advice}\nThe error was: {detail}")
     return Check("send", "ok", f"Sent a probe to {name}{f' over {settings.otlp.protocol}' if settings.otlp else ''}.")
 
 
@@ -122,12 +122,12 @@ def _advice(settings: Settings, otlp: Otlp, reply: Reply, span: Span) -> str:
         return f"Nothing listens on that port. {_USUAL_PORTS}"
     if "certificate" in detail:
         return "TLS failed: see OTEL_EXPORTER_OTLP_CERTIFICATE, _CLIENT_CERTIFICATE and _CLIENT_KEY."
+    if "ssl" in detail or "tls" in detail:
+        return "TLS failed. If the port has none, start the URL with http://."
     protocol = _OTHER_PROTOCOL[otlp.protocol]
     other = replace(otlp, protocol=protocol, url=f"{parts.scheme}://{parts.netloc}/v1/traces")
     if _send(replace(settings, otlp=other), span).verdict in (Verdict.ACCEPTED, Verdict.UNAUTHORIZED):
         return f"That port speaks {protocol}, not {otlp.protocol}: set OTEL_EXPORTER_OTLP_PROTOCOL={protocol}."
-    if "ssl" in detail or "tls" in detail:
-        return "TLS failed. If the port has none, start the URL with http://."
     return f"Check the host, the port and the protocol. {_USUAL_PORTS}"
 
 

@@ -30,6 +30,7 @@ _T = TypeVar("_T")
 _EVERY_RUN = RunFilter()
 _ALL_TIME = Window()
 _SHORT_ID = re.compile(r"[0-9a-f-]{4,35}")
+_SHORTEST_THREAD_PART = 8  # an unknown thread `1234` must not find a UUID that happens to start so
 _CLOCK_SKEW_NS = DAY_NS
 
 
@@ -191,7 +192,7 @@ class Reader:
         if thread_id.encode(errors="replace").decode() == thread_id:
             yield thread_id
         yield hashed_id(thread_id)
-        if full_id := self._complete("thread", thread_id, inquiry):
+        if len(thread_id) >= _SHORTEST_THREAD_PART and (full_id := self._complete("thread", thread_id, inquiry)):
             yield full_id
 
     def _run(self, text: str, inquiry: Inquiry, trace_id: str | None = None) -> Run | None:

@@ -148,12 +148,13 @@ class Span:
                 stack += [(entry[0] + 1, child) for child in reversed(children)]
 
     def _restored(self, attribute: str) -> Json:
-        return self.trace.restorer.restore(self.attributes, attribute).value
+        return self.trace.restorer.restore(self.attributes, attribute).value if attribute in self.attributes else None
 
     def _state(self, side: str, attributes: Iterable[str]) -> ContentState:
         if side in _strings(self.attributes.get(semconv.CONTENT_HIDDEN)):
             return "not captured"
-        return "whole" if all(self.trace.restorer.restore(self.attributes, a).whole for a in attributes) else "cut"
+        present = self.attributes.keys() & attributes
+        return "whole" if all(self.trace.restorer.restore(self.attributes, each).whole for each in present) else "cut"
 
 
 class StoreCall(Span):

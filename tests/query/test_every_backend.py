@@ -5,9 +5,17 @@ from uuid import UUID, uuid4
 
 import pytest
 from langgraph.types import Command
+from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 
+import otelbridge
+from otelbridge.delivery.destinations import transport_for
 from otelbridge.query import FeedbackFilter, NotFound, QueryError, RunFilter
 from otelbridge.query.backends import jaeger, tempo
+from otelbridge.settings import load_settings
 from tests.query.conversations import (
     DAY,
     MINUTE,
@@ -22,7 +30,7 @@ from tests.query.conversations import (
     turn,
     under_request,
 )
-from tests.support.agents import ask, book_trip, on_thread, tool_loop, weather
+from tests.support.agents import ask, book_trip, on_thread, pipeline, tool_loop, weather
 from tests.support.model import COST, calls
 
 AWKWARD_IDS = [
@@ -130,8 +138,8 @@ def test_threads_that_share_a_trace_stay_apart(backend):
 
 
 def test_an_unknown_thread_says_what_was_searched(backend):
-    backend.send(turn("t-10") + turn("abcd-10"))
-    for unknown in ("t-1", "abcd-1"):
+    backend.send(turn("t-10") + turn("abcd-10") + turn("12345678-0000-4000-8000-000000000000"))
+    for unknown in ("t-1", "abcd-1", "1234"):
         message = backend.cli("thread", unknown, "--since", "2026-01-05", exit_code=1).stderr
         assert "from 2026-01-05 00:00:00 until now" in message
         assert backend.service in message or "all services in the local store" in message
@@ -203,7 +211,7 @@ def test_runs_are_filtered_and_added_up(backend):
     assert names("--type=llm", "--metadata=user=7") == ["a/gpt-4o-mini"]
     assert names("--model=gpt-4o") == names("--min-duration=2s", "--type=llm") == ["b/gpt-4o"]
     assert names("--root", "--max-duration=500ms") == ["a/agent"]
-    assert names("--since=1m") == names("--thread=c") == []
+    assert names("--since=1m") == names("--since=2200-01-01") == names("--thread=c") == []
     assert [thread["thread_id"] for thread in backend.json("threads", "--outcome=error")] == ["a"]
     totals = backend.json("runs", "--group-by=metadata.user")
     assert [(t["metadata.user"], t["runs"], t["errors"], t["input_tokens"], t["unpriced_calls"]) for t in totals] == [
@@ -254,6 +262,28 @@ def test_the_applications_spans_are_in_place(backend):
     )
     assert [run.parent_id for run in trace.runs] == [None, run_id(root), run_id(middle)]
     assert [round(span.self_time * 1000) for span in trace.spans] == [2, 1, 16, 4, 1]
+
+
+def test_spans_from_an_applications_provider(backend):
+    provider = TracerProvider(resource=Resource({"service.name": backend.service}))
+    provider.add_span_processor(SimpleSpanProcessor(finished := InMemorySpanExporter()))
+    tracer = provider.get_tracer("app")
+
+    def look_up(state):
+        with tracer.start_as_current_span("SELECT"):
+            return {"answer": weather.invoke({"city": state["question"]})}
+
+    with otelbridge.instrument(tracer_provider=provider), tracer.start_as_current_span("POST /chat"):
+        for thread, city in [("a", "Oslo"), ("b", "Rome")]:
+            pipeline(look_up).invoke({"question": city}, on_thread(thread))
+    transport_for(load_settings(endpoint=backend.endpoint))(
+        encode_spans(finished.get_finished_spans()).SerializeToString()
+    )
+    backend.settle()
+    (only,) = backend.connect().thread("b").turns
+    assert (only.kind, only.said, only.answered) == ("graph run", "Rome", "sunny in Rome")
+    assert [span.name for span in only.trace.spans] == ["POST /chat", "graph", "look_up", "SELECT", "weather"]
+    assert backend.connect().run(only.runs[-1].id).parent.name == "look_up"
 
 
 def test_doctor_finds_nothing_wrong(backend):

@@ -165,6 +165,7 @@ def test_what_was_said(inputs, expected):
         ({"output": genai("assistant", "hello")}, "hello"),
         ({"topic": "cats", "joke": "meow"}, "meow"),
         ({"output": 0}, "0"),
+        ({"output": None}, None),
     ],
 )
 def test_what_was_answered(outputs, expected):
@@ -209,3 +210,9 @@ def test_days_are_local_and_count_to_their_end():
 def test_what_is_no_time_is_refused(text):
     with pytest.raises(QueryError, match="is not a time such as"):
         window_of(text, None)
+
+
+def test_an_empty_list_of_threads_points_to_runs_without_one(local):
+    assert "runs --root" not in local.cli("threads").stderr
+    local.send(turn(None))
+    assert "runs --root" in local.cli("threads").stderr

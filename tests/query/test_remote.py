@@ -9,6 +9,7 @@ import pytest
 import trustme
 
 from otelbridge.query import NotFound, QueryError, RunFilter, connect
+from otelbridge.query.backends import jaeger as jaeger_reader
 from otelbridge.query.backends import tempo as tempo_reader
 from tests.query.conftest import Backend
 from tests.query.conversations import DAY, MINUTE, ago, feedback_on, request_of, turn
@@ -44,6 +45,14 @@ def test_services_without_runs_are_not_downloaded(new_jaeger):
     assert len(connect(**new_jaeger.source).runs()) == 2
     searches = [query for path, query in new_jaeger.server.requests if path == "/api/v3/traces"]
     assert {query["query.serviceName"] for query in searches if "query.attributes" not in query} == {new_jaeger.service}
+
+
+@pytest.mark.backends
+def test_a_memory_store_that_holds_fewer_traces_than_are_asked_for(memory, monkeypatch):
+    monkeypatch.setattr(jaeger_reader, "_LIMIT_FOR_ALL", 1_000_000)
+    backend = Backend(memory.http, {"jaeger": memory.query})
+    backend.send(turn("t"))
+    assert len(backend.connect().thread("t").turns) == 1
 
 
 @pytest.mark.backends

@@ -22,6 +22,7 @@ from otelbridge.storage.local_record import Record
 
 _LIMIT_FOR_ALL, _LIMIT_FOR_NEWEST = 1000, 200
 """Traces in one reply, when the caller will read them all and when it may stop early."""
+_MICROSECOND_NS = 1000
 _MOST_SCANNED = 2000
 _FALLBACK_DAYS = 90
 _FEEDBACK_PER_REQUEST = 20
@@ -111,9 +112,9 @@ class Jaeger:
 
         def has_runs(service: str) -> bool:
             probes = ({semconv.RUN_OUTCOME: outcome} for outcome in get_args(Outcome))
-            return any(self._page(service, "", probe, inquiry, _until_now(window), 1).hits for probe in probes)
+            return any(self._page(service, "", probe, inquiry, window, 1).hits for probe in probes)
 
-        services = self._services(inquiry)
+        services, window = self._services(inquiry), _until_now(window)
         return [service for service, keep in zip(services, in_parallel(has_runs, services), strict=True) if keep]
 
     def _feedback_sources(self, service: str) -> list[tuple[str, str]]:
@@ -123,8 +124,8 @@ class Jaeger:
     def _hits(
         self, service: str, operation: str, attributes: Mapping[str, str], window: Window, limit: int, inquiry: Inquiry
     ) -> Iterator[Hit]:
-        if (window := _until_now(window)).since_ns < window.until_ns:
-            yield from paged(partial(self._page, service, operation, attributes, inquiry), window, limit, 1000, inquiry)
+        ask = partial(self._page, service, operation, attributes, inquiry)
+        return paged(ask, _until_now(window), limit, _MICROSECOND_NS, inquiry)
 
     def _page(
         self, service: str, operation: str, attributes: Mapping[str, str], inquiry: Inquiry, window: Window, limit: int
@@ -206,7 +207,7 @@ def _newest_first(searches: Iterable[Iterator[Hit]]) -> Iterator[Hit]:
 
 def _until_now(window: Window) -> Window:
     """With a day to spare for clocks that run ahead."""
-    return window._replace(until_ns=min(window.until_ns, time.time_ns() + DAY_NS))
+    return window._replace(until_ns=min(window.until_ns, max(window.since_ns, time.time_ns()) + DAY_NS))
 
 
 def _rfc3339(ns: int) -> str:
