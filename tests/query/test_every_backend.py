@@ -51,8 +51,9 @@ AWKWARD_IDS = [
 
 @pytest.fixture
 def small_replies(monkeypatch):
-    for module, name in [(jaeger, "_LIMIT_FOR_ALL"), (jaeger, "_LIMIT_FOR_NEWEST"), (tempo, "_LIMIT")]:
-        monkeypatch.setattr(module, name, 20)
+    monkeypatch.setattr(tempo, "_LIMIT", 20)
+    for purpose in ("THREAD", "FEEDBACK", "NEWEST"):
+        monkeypatch.setattr(jaeger, f"_LIMIT_FOR_{purpose}", 20)
 
 
 def said(thread):

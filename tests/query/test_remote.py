@@ -49,7 +49,7 @@ def test_services_without_runs_are_not_downloaded(new_jaeger):
 
 @pytest.mark.backends
 def test_a_memory_store_that_holds_fewer_traces_than_are_asked_for(memory, monkeypatch):
-    monkeypatch.setattr(jaeger_reader, "_LIMIT_FOR_ALL", 1_000_000)
+    monkeypatch.setattr(jaeger_reader, "_LIMIT_FOR_THREAD", 1_000_000)
     backend = Backend(memory.http, {"jaeger": memory.query})
     backend.send(turn("t"))
     assert len(backend.connect().thread("t").turns) == 1

@@ -20,8 +20,8 @@ from otelbridge.query.window import DAY_NS, Window, clock, moment
 from otelbridge.run import Outcome
 from otelbridge.storage.local_record import Record
 
-_LIMIT_FOR_ALL, _LIMIT_FOR_NEWEST = 1000, 200
-"""Traces in one reply, when the caller will read them all and when it may stop early."""
+_LIMIT_FOR_THREAD, _LIMIT_FOR_FEEDBACK, _LIMIT_FOR_NEWEST = 5000, 1000, 200
+"""Traces in one reply. A full reply is fetched twice, and a thread is always read to its end."""
 _MICROSECOND_NS = 1000
 _MOST_SCANNED = 2000
 _FALLBACK_DAYS = 90
@@ -61,7 +61,7 @@ class Jaeger:
 
     def search(self, attributes: Mapping[str, str], window: Window, inquiry: Inquiry) -> Iterator[list[Record]]:
         services = self._services(inquiry) if attributes else self._services_with_runs(window, inquiry)
-        limit = _LIMIT_FOR_ALL if semconv.THREAD_ID in attributes else _LIMIT_FOR_NEWEST
+        limit = _LIMIT_FOR_THREAD if semconv.THREAD_ID in attributes else _LIMIT_FOR_NEWEST
         searches = [self._hits(service, "", attributes, window, limit, inquiry) for service in services]
         return (hit.records for hit in _newest_first(searches))
 
@@ -69,13 +69,15 @@ class Jaeger:
         """Jaeger cannot ask whether an attribute exists, so feedback is found by its spans' names."""
         services, window = self._services(inquiry), Window(since_ns)
         sources = [source for each in in_parallel(self._feedback_sources, services) for source in each]
-        everything = _newest_first([self._hits(*source, {}, window, _LIMIT_FOR_ALL, inquiry) for source in sources])
-        most = run_ids and max(len(run_ids) * _FEEDBACK_PER_REQUEST, _LIMIT_FOR_ALL)
+        everything = _newest_first(
+            [self._hits(*source, {}, window, _LIMIT_FOR_FEEDBACK, inquiry) for source in sources]
+        )
+        most = run_ids and max(len(run_ids) * _FEEDBACK_PER_REQUEST, _LIMIT_FOR_FEEDBACK)
         hits = list(islice(everything, most or None))
         if run_ids and len(hits) == most:  # it is quicker to ask about each run
             hits = list(
                 _newest_first(
-                    self._hits(service, "", {semconv.FEEDBACK_RUN_ID: run_id}, window, _LIMIT_FOR_ALL, inquiry)
+                    self._hits(service, "", {semconv.FEEDBACK_RUN_ID: run_id}, window, _LIMIT_FOR_FEEDBACK, inquiry)
                     for service in dict(sources)
                     for run_id in run_ids
                 )
