@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,23 +26,21 @@ from otelbridge.sources.langsmith.bodies import (
     decompressed,
 )
 from otelbridge.sources.langsmith.multipart import multipart_items
+from otelbridge.sources.langsmith.records import as_object
 
 _T = TypeVar("_T")
 
-_INFO = {
-    "version": "0.13.0",
-    "instance_flags": {"zstd_compression_enabled": True, "gzip_body_enabled": True},
-    # Python's client needs every key. It holds a busy trace back until one of the two limits is reached.
-    "batch_ingest_config": {
-        "use_multipart_endpoint": True,
-        "size_limit": 100,
-        "size_limit_bytes": 8 * MB,
-        "scale_up_nthreads_limit": 16,
-        "scale_up_qsize_trigger": 1000,
-        "scale_down_nempty_trigger": 4,
-    },
+_INFO = {"version": "0.13.0", "instance_flags": {"zstd_compression_enabled": True, "gzip_body_enabled": True}}
+# Python's client needs every key. It holds a busy trace back until one of the two limits is reached.
+_BATCHES = {
+    "size_limit": 100,
+    "size_limit_bytes": 4 * MB,
+    "scale_up_nthreads_limit": 16,
+    "scale_up_qsize_trigger": 1000,
+    "scale_down_nempty_trigger": 4,
 }
 _OPEN_PATHS = ("/healthz", "/readyz", "/metrics")
+_NAMES_A_RUN = re.compile(rb'"(?:run|trace)_id"\s*:\s*"')
 _RETRY_AFTER = {"Retry-After": "5"}
 _BODY_SECONDS = 120
 _MOST_LISTED = 20
@@ -65,7 +64,7 @@ class Api:
             add("POST", f"{prefix}/runs/batch", partial(self._ingest, lambda body, _: batch_items(body)))
             add("POST", f"{prefix}/runs", partial(self._ingest, lambda body, _: [Item(b"post", head=body)]))
             add("PATCH", f"{prefix}/runs/{{id}}", partial(self._ingest, _patch))
-            add("POST", f"{prefix}/feedback", partial(self._ingest, _feedback))
+            add("POST", f"{prefix}/feedback", partial(self._ingest, self._feedback))
             add("POST", f"{prefix}/v1/metadata/submit", self._usage_report)
         for path, handler in zip(_OPEN_PATHS, (self._health, self._readiness, self._metrics), strict=True):
             application.router.add_get(path, handler)
@@ -139,10 +138,18 @@ class Api:
         finally:
             self._held_bytes -= size
 
+    def _feedback(self, body: bytes, request: web.Request) -> list[Item]:
+        if self._forwarder and not _NAMES_A_RUN.search(body):
+            return []  # `evaluate()` also scores whole experiments, which only LangSmith knows
+        # The API lets a caller leave the id out. Of two keys that are the same, the later counts.
+        return [Item(b"feedback", head=body.replace(b"{", b'{"id":"%s",' % str(uuid4()).encode(), 1))]
+
     async def _info(self, request: web.Request) -> web.Response:
         """With --forward, clients must use only what LangSmith supports too."""
-        theirs = await self._forwarder.info(request) if self._forwarder else None
-        return web.json_response(_INFO | (theirs or {}))
+        theirs = as_object(await self._forwarder.info(request) if self._forwarder else None)
+        multipart = as_object(theirs.get("batch_ingest_config")).get("use_multipart_endpoint", True)
+        batches = _BATCHES | {"use_multipart_endpoint": multipart}
+        return web.json_response(_INFO | theirs | {"batch_ingest_config": batches})
 
     async def _usage_report(self, request: web.Request) -> web.Response:
         """From a LangGraph server. The body holds its API key, so it is never stored or logged."""
@@ -183,11 +190,6 @@ def _multipart(body: bytes, request: web.Request) -> list[Item]:
 
 def _patch(body: bytes, request: web.Request) -> list[Item]:
     return [Item(b"patch", request.match_info["id"].encode(errors="replace"), body)]
-
-
-def _feedback(body: bytes, request: web.Request) -> list[Item]:
-    """The API lets a caller leave the id out. Of two keys that are the same, the later counts."""
-    return [Item(b"feedback", head=body.replace(b"{", b'{"id":"%s",' % str(uuid4()).encode(), 1))]
 
 
 def _problem(status: int, detail: str) -> web.Response:

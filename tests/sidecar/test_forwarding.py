@@ -65,6 +65,21 @@ def test_both_sides_get_everything_and_other_calls_keep_working(serve, receiver,
     assert len(receiver.spans) == 7
 
 
+def test_what_only_langsmith_can_answer_goes_there(serve, upstream):
+    calls = [
+        ("GET", "/feedback?run=1", b""),
+        ("GET", "/runs/1", b""),
+        ("POST", "/runs/query", b'{"trace": "1"}'),
+        ("PATCH", "/sessions/a%2Fb", b'{"end_time": null}'),
+        ("POST", "/feedback", b'{"session_id": "1", "run_id": null, "key": "mean score"}'),
+    ]
+    sidecar = serve("--forward", upstream.url)
+    assert [sidecar.request(method, path, body or None).status for method, path, body in calls] == [200] * 4 + [202]
+    assert sidecar.metric("dropped_total", reason="bad_run") == 0
+    sidecar.stop()
+    assert [request[:3] for request in upstream.taken] == calls
+
+
 def test_without_it_other_calls_say_so(sidecar):
     client = langsmith.Client(sidecar.url, api_key="unused", auto_batch_tracing=False)
     for call in (lambda: client.read_dataset(dataset_name="golden"), lambda: client.pull_prompt_commit("greeting")):
