@@ -8,7 +8,6 @@ from typing import Annotated, TypedDict
 from uuid import uuid4
 
 import pytest
-from deepagents import create_deep_agent
 from langchain.agents import create_agent
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import tool
@@ -16,12 +15,12 @@ from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.func import entrypoint, task
 from langgraph.graph import START, StateGraph
 from langgraph.store.memory import InMemoryStore
-from langgraph.types import Command, RetryPolicy, Send, TracePolicy, interrupt
+from langgraph.types import Command, RetryPolicy, Send, interrupt
 from langsmith import traceable, tracing_context
 from pydantic import BaseModel
 
 import otelbridge
-from tests.support.agents import ask, book_trip, on_thread, pipeline, tool_loop, weather
+from tests.support.agents import ask, book_trip, needs_recent_frameworks, on_thread, pipeline, tool_loop, weather
 from tests.support.model import calls
 
 THREAD, ROLE = "otelbridge.thread.id", "otelbridge.run.role"
@@ -108,6 +107,15 @@ def test_checkpoint_ids_are_the_checkpointers_own(app):
     history = {s.next: s.config["configurable"]["checkpoint_id"] for s in graph.get_state_history(on_thread("t"))}
     found = {span.name: span["otelbridge.checkpoint.id"] for span in app.spans()}
     assert found == {"first": history["first",], "second": history["second",], "graph": history[()]}
+
+
+def test_a_node_in_a_subgraph_has_the_subgraphs_checkpoint(app):
+    saver = InMemorySaver()
+    pipeline(("sub", pipeline(step)), checkpointer=saver).invoke({}, on_thread("t"))
+    saved = [each.config["configurable"] for each in saver.list(None)]
+    assert app.spans().one("step")["otelbridge.checkpoint.id"] in [
+        c["checkpoint_id"] for c in saved if c["checkpoint_ns"]
+    ]
 
 
 def test_a_pause_is_no_error_and_its_resume_links_to_it(app, model):
@@ -280,12 +288,16 @@ def test_typed_state_is_recorded_by_field(app, state):
     assert app.spans().one("node")["otelbridge.run.input"] == '{"input":{"question":"天气怎么样"}}'
 
 
+@needs_recent_frameworks
 def test_a_nodes_trace_policy_is_honoured(app):
+    from langgraph.types import TracePolicy
+
     policy = {"trace_policy": TracePolicy(process_inputs=lambda _: {"hidden": True})}
     pipeline(("node", step, policy)).invoke({"salary": 1})
     assert app.spans().one("node")["otelbridge.run.input"] == '{"hidden":true}'
 
 
+@needs_recent_frameworks
 def test_create_agent(app, model):
     create_agent(model, [weather], name="forecaster").invoke(ask("hi"), on_thread("t"))
     spans = app.spans()
@@ -293,7 +305,10 @@ def test_create_agent(app, model):
     assert spans.path(spans.one("weather")) == "forecaster > tools > weather"
 
 
+@needs_recent_frameworks
 def test_a_deep_agents_subagent_is_a_graph_under_its_tool(app, model, model_server):
+    from deepagents import create_deep_agent
+
     model_server.script = [calls(("task", {"description": "look", "subagent_type": "general-purpose"})), "found", "ok"]
     create_deep_agent(model, name="deep").invoke(ask("research"), on_thread("t"))
     spans = app.spans()

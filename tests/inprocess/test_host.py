@@ -1,6 +1,7 @@
 """The application is never hurt: not by our patches, our bugs or our memory."""
 
 import gc
+import json
 import logging
 import os
 import re
@@ -152,6 +153,8 @@ class LangSmith(ThreadingHTTPServer):
                 requests.append(self.path)
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 posted.extend(re.findall(r'name="post\.([-\w]{36})"', body.decode()))
+                if self.path.endswith("/batch"):  # older clients
+                    posted.extend(run["id"] for run in json.loads(body).get("post", []))
                 self.send_response(200)
                 self.end_headers()
                 self.wfile.write(b"{}")

@@ -18,7 +18,7 @@ from langsmith import get_current_run_tree, trace, traceable, tracing_context
 from langsmith.wrappers import wrap_openai
 from opentelemetry.context import get_current
 
-from tests.support.agents import ask, on_thread, pipeline, tool_loop
+from tests.support.agents import ask, needs_recent_frameworks, on_thread, pipeline, tool_loop
 from tests.support.model import COST, MODEL
 
 
@@ -128,6 +128,7 @@ async def test_each_prompt_of_one_generate_call_has_its_own_request(app, model):
     assert len({spans.parent(request) for request in spans.named("POST")} & set(spans.runs)) == 4
 
 
+@needs_recent_frameworks
 async def test_the_v3_event_stream(app, model):
     async def agent(state):
         await model.ainvoke("hi")
@@ -207,6 +208,12 @@ async def test_async_and_generator_traceables(app, model):
     assert {"outer > block > letters > inside", "outer > chunks > ChatOpenAI > POST"} <= set(app.spans().paths())
 
 
+@needs_recent_frameworks
+def test_a_traceable_can_switch_itself_off(app):
+    traceable(enabled=False)(lambda: 1)()
+    assert not app.spans()
+
+
 def test_a_traceable_that_fails_is_switched_off_or_is_closed(app):
     @traceable
     def broken():
@@ -221,7 +228,6 @@ def test_a_traceable_that_fails_is_switched_off_or_is_closed(app):
         broken()
     next(stream := endless())
     stream.close()
-    traceable(enabled=False)(lambda: 1)()
     with tracing_context(enabled=False):
         traceable(lambda: 1)()
     assert {span.name: span.outcome for span in app.spans()} == {"broken": "error", "endless": "cancelled"}

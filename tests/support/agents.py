@@ -1,10 +1,16 @@
 """Real LangGraph agents for the tests to run."""
 
+import langgraph.types
+import pytest
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import interrupt
+
+needs_recent_frameworks = pytest.mark.skipif(
+    not hasattr(langgraph.types, "TracePolicy"), reason="the oldest frameworks that we test lack this feature"
+)
 
 
 @tool

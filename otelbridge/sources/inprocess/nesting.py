@@ -152,9 +152,8 @@ def around_config_context(original: Function, recorder: Recorder) -> Function:
             configurable = config.get("configurable") or {}
             if opened.needs_config:
                 opened.adopt(configurable)
-            if configurable.get("__pregel_checkpointer") is not None:
-                execution = getattr(configurable.get("__pregel_runtime"), "execution_info", None)
-                opened.run.checkpoint_id = getattr(execution, "checkpoint_id", opened.run.checkpoint_id)
+            if configurable.get("__pregel_checkpointer") is not None and configurable.get("checkpoint_map"):
+                *_outer_graphs, opened.run.checkpoint_id = configurable["checkpoint_map"].values()
 
     def wrapper(config: Any, *args: Any, **kwargs: Any) -> Any:
         enter(config)

@@ -7,6 +7,7 @@ cost. So where it is off, it stays off: the decorator builds its run for us alon
 import inspect
 import time
 from contextlib import suppress
+from contextvars import copy_context
 from datetime import datetime
 from functools import cache
 from typing import Any
@@ -43,7 +44,12 @@ def _silent_client() -> Client:
 
 def around_setup(original: Function, recorder: Recorder) -> Function:
     set_tracing_context = run_helpers._set_tracing_context
-    unposted = {"post": False} if "post" in inspect.signature(original).parameters else {}
+
+    def set_up_unsent(*args: Any, **kwargs: Any) -> Any:
+        set_tracing_context({"enabled": "local"})  # builds the run without posting it
+        container = original(*args, **kwargs)
+        container["context"].run(set_tracing_context, {"enabled": _OFF_BUT_OBSERVED})
+        return container
 
     def wrapper(func: Any, container_input: Any, langsmith_extra: Any = None, *args: Any, **kwargs: Any) -> Any:
         ambient, chosen = get_tracing_context(), container_input.get("enabled")
@@ -53,9 +59,7 @@ def around_setup(original: Function, recorder: Recorder) -> Function:
             container = original(func, container_input, langsmith_extra, *args, **kwargs)
         else:
             extra = {**(langsmith_extra or {}), "client": _silent_client()}
-            container = original(func, {**container_input, "enabled": True}, extra, *args, **kwargs | unposted)
-            container["enabled"] = None
-            container["context"].run(set_tracing_context, {"enabled": _OFF_BUT_OBSERVED})
+            container = copy_context().run(set_up_unsent, func, container_input, extra, *args, **kwargs)
         if container["new_run"] is not None and (opened := _start(recorder, container["new_run"])):
             container["context"].run(attach, opened.context())
         return container
