@@ -5,13 +5,13 @@ RE2 runs every pattern that sees users' text, so masking takes linear time on an
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
 
 import msgspec
 import re2
 
 from otelbridge import markers
 from otelbridge.diagnostics import warn
+from otelbridge.memo import Memo
 from otelbridge.run import Json
 
 MASK = "[REDACTED]"
@@ -93,7 +93,7 @@ class Masker:
 
     def __init__(self, custom: Callable[[str], str] | None = None) -> None:
         self._custom = custom
-        self.label = lru_cache(maxsize=4096)(self.text)
+        self.label = Memo(self.text).__getitem__
         """`text`, remembered: for short strings that recur, such as names and keys."""
 
     def text(self, text: str) -> str:

@@ -102,6 +102,8 @@ def thread_key(metadata: Mapping[str, Json]) -> str | None:
 def thread_of(run: Run | None) -> str | None:
     """The thread that a run names or inherits."""
     while run is not None:
+        if type(thread := run.metadata.get("thread_id")) is str and thread:
+            return thread
         if key := thread_key(run.metadata):
             return str(run.metadata[key])
         run = run.parent

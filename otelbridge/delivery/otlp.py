@@ -13,7 +13,7 @@ from otelbridge.storage.spool import Batch
 
 BATCH_BYTES = 2 * 1024 * 1024  # half of what a gRPC server takes by default
 _SAMPLED = 0x01
-_REMEMBERED_LENGTH, _MOST_REMEMBERED = 128, 4096
+_REMEMBERED_LENGTH, _MOST_REMEMBERED = 160, 4096
 
 _SCOPE = proto.ScopeSpans(scope=InstrumentationScope(name="otelbridge"), schema_url=semconv.SCHEMA_URL)
 _SCOPE_HEAD = _SCOPE.SerializeToString()
@@ -25,10 +25,11 @@ class _EncodedAttributes(dict[tuple[str, AttributeValue], bytes]):
     def __missing__(self, attribute: tuple[str, AttributeValue]) -> bytes:
         key, value = attribute
         if not isinstance(value, str):
-            return _encode_other(key, value)  # remembered there, where True, 1 and 1.0 differ
-        text = value.encode()
-        encoded = _string_head(key, len(text)) + text
-        if len(text) <= _REMEMBERED_LENGTH:
+            encoded = _holding({key: value}).SerializeToString()
+        else:
+            encoded = _string_head(key, len(text := value.encode())) + text
+        # Only metadata can have several types under one key, and a dict takes True, 1 and 1.0 for the same.
+        if len(encoded) <= _REMEMBERED_LENGTH and (type(value) is str or not key.startswith(semconv.METADATA_PREFIX)):
             if len(self) >= _MOST_REMEMBERED:
                 self.clear()
             self[attribute] = encoded
@@ -91,11 +92,6 @@ def halves(batch: Batch) -> list[Batch]:
                 del spans[: max(start - offset, 0)]
         parts.append(Batch(request.SerializeToString(), stop - start))
     return parts
-
-
-@lru_cache(maxsize=_MOST_REMEMBERED, typed=True)
-def _encode_other(key: str, value: AttributeValue) -> bytes:
-    return _holding({key: value}).SerializeToString()
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)

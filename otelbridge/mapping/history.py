@@ -6,7 +6,7 @@ long as the two agree. A history of any length, with a message or two appended, 
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import repeat
+from typing import TypeAlias
 
 from otelbridge.run import Json
 
@@ -22,14 +22,8 @@ class Written:
     is_list: bool = True
 
 
-@dataclass(slots=True)
-class Stretch:
-    """Items `start` to `stop` of a new list. They also stand in `source` from `offset` on, or are new."""
-
-    start: int
-    stop: int
-    source: Written | None = None
-    offset: int = 0
+Stretch: TypeAlias = tuple[int, int, Written | None, int]
+"""`(start, stop, source, offset)`: those items of a new list stand in `source` from `offset` on, or are new."""
 
 
 class History:
@@ -40,44 +34,47 @@ class History:
         self._anywhere = anywhere
         """Where an item stands in any of the trace's histories."""
 
-    def match(self, values: list[Json], encode: Callable[[Json], bytes]) -> tuple[list[bytes], list[Stretch]]:
-        """The values as JSON, and where they were written before."""
+    def match(self, values: list[Json], encode: Callable[[Json], bytes]) -> tuple[list[bytes], list[Stretch], bool]:
+        """The values as JSON, where they were written before, and whether there is anything to `remember`."""
         items: list[bytes] = []
         stretches: list[Stretch] = []
-        last, is_ours = None, False
-        while (start := len(items)) < len(values):
-            items.append(item := encode(values[start]))
+        source: Written | None = None
+        start = offset = at = 0
+        is_ours, total = False, len(values)
+        while at < total:
+            items.append(item := encode(values[at]))
             # Going on in the same source comes first, as an item that recurs has its home at its first place.
-            offset = last.offset + start - last.start if last else 0
-            if not (last and last.source and last.source.items[offset : offset + 1] == [item]):
+            place = offset + at - start
+            if not (source and source.items[place : place + 1] == [item]):
                 is_ours = item in self._homes
-                source, offset = (self._homes if is_ours else self._anywhere).get(item, (None, 0))
-                if last is None or source or last.source:
-                    stretches.append(last := Stretch(start, start, source, offset))
-            if is_ours and last.source and start + 1 < len(values):
-                length = _shared_length(last.source.values, offset + 1, values, start + 1)
-                items += last.source.items[offset + 1 : offset + 1 + length]
-            last.stop = len(items)
-        return items, stretches
+                found, place = self._homes[item] if is_ours else self._anywhere.get(item, (None, 0))
+                if found or source:
+                    if at:
+                        stretches.append((start, at, source, offset))
+                    start, source, offset = at, found, place
+            at += 1
+            if is_ours and source and at < total:
+                items += source.items[place + 1 : place + 1 + _shared_length(source.values, place + 1, values, at)]
+                at = len(items)
+        stretches.append((start, total, source, offset))
+        if start == 0 and is_ours and source:
+            if offset == 0 and total == len(source.items):
+                source.values = values  # the newer copies are the ones that will be met again
+            return items, stretches, False
+        return items, stretches, total > 0
 
     def remember(self, written: Written, stretches: list[Stretch]) -> None:
-        """Call once the list has been written: it may take over the location of the one that it extends."""
-        head, items, known = stretches[0], written.items, 0
-        if (earlier := head.source) and self._homes.get(items[0]) == (earlier, head.offset):
-            if head.offset == 0 and head.stop == len(earlier.items):
-                earlier.values = written.values
-                if len(stretches) > 1:
-                    earlier.location, earlier.items, earlier.is_list = written.location, items, True
-                written, known = earlier, head.stop
-            if len(stretches) == 1:
-                return
+        """Call once the list has been written. If it extends another, it takes that one's place."""
+        items, (_, known, earlier, offset) = written.items, stretches[0]
+        if earlier and offset == 0 and known == len(earlier.items) and self._homes.get(items[0]) == (earlier, 0):
+            earlier.location, earlier.values, earlier.items = written.location, written.values, items
+            written = earlier
+        else:
+            known = 0
         # Backwards, so that an item which recurs is at home in its first place.
-        places = zip(repeat(written), range(len(items) - 1, known - 1, -1))
-        homes = dict(zip(reversed(items), places, strict=False))
-        if known:
-            homes.pop(items[0], None)
-        self._homes.update(homes)
-        self._anywhere.update(homes)
+        for index in range(len(items) - 1, known - 1, -1):
+            if not known or items[index] != items[0]:
+                self._homes[items[index]] = self._anywhere[items[index]] = written, index
 
 
 def _shared_length(old: list[Json], old_start: int, new: list[Json], new_start: int) -> int:

@@ -1,6 +1,7 @@
 """Assembles JSON attributes under the size limit: what does not fit overflows into others, or is cut."""
 
 import sys
+from collections.abc import Iterable
 from typing import TypeAlias
 
 import msgspec
@@ -36,7 +37,7 @@ class Layout:
         self._keeps_whole = settings.content_store is not None
         self._most_overflows = _MOST_OVERFLOWS if settings.references else 0
         self._pieces: list[bytes] = []
-        self._movable: dict[int, tuple[list[Entry] | None, str]] = {}
+        self._movable: dict[int, tuple[Iterable[Entry] | None, str]] = {}
         self.add_text = self._pieces.append
         self.total_bytes = 0
         self.begin("", {})
@@ -50,12 +51,14 @@ class Layout:
         self._movable.clear()
 
     def add_value(self, value: bytes) -> None:
-        self._movable[len(self._pieces)] = None, ""
+        if len(value) > _MARKER_ROOM:
+            self._movable[len(self._pieces)] = None, ""
         self._pieces.append(value)
 
-    def add_list(self, entries: list[Entry], slot: str) -> None:
-        self._movable[len(self._pieces)] = entries, slot
-        self._pieces.append(_array(entries))
+    def add_list(self, elements: list[bytes], counts: list[int], slot: str) -> None:
+        """`counts` says how many items each element stands for."""
+        self._movable[len(self._pieces)] = zip(elements, counts, strict=True), slot
+        self._pieces.append(b"[%s]" % b",".join(elements))
 
     def finish(self, attribute: str) -> None:
         whole = b"".join(self._pieces)
@@ -65,7 +68,8 @@ class Layout:
             whole = whole if len(whole) <= self._limit else self._cut(whole, self._limit)
         self._pieces.clear()
         self._movable.clear()
-        self._set(attribute, whole)
+        self._attributes[attribute] = whole.decode()
+        self.total_bytes += len(whole)
 
     def within_limit(self, value: bytes) -> bytes:
         """The value, cut if no attribute could hold it."""
@@ -75,11 +79,7 @@ class Layout:
         return len(text) * 4 <= self._limit or len(text.encode()) <= self._limit
 
     def short(self, text: str) -> str:
-        return text if self.fits(text) else shorten_text(text, self._limit)
-
-    def _set(self, attribute: str, value: bytes) -> None:
-        self._attributes[attribute] = value.decode()
-        self.total_bytes += len(value)
+        return text if len(text) * 4 <= self._limit else shorten_text(text, self._limit)
 
     def _make_room(self) -> None:
         """Moves the largest pieces out until the rest fits."""
@@ -90,7 +90,7 @@ class Layout:
                 return
             entries, slot = self._movable[index]
             if entries is not None:
-                smaller = self._thinned(entries, slot, room=len(piece) - excess)
+                smaller = self._thinned(list(entries), slot, room=len(piece) - excess)
             elif self._overflows < self._most_overflows:
                 smaller = reference(self._overflow(piece))
             else:
@@ -117,7 +117,8 @@ class Layout:
 
     def _overflow(self, value: bytes) -> str:
         self._overflows += 1
-        self._set(f"{semconv.OVERFLOW_PREFIX}{self._overflows}", value)
+        self._attributes[f"{semconv.OVERFLOW_PREFIX}{self._overflows}"] = value.decode()
+        self.total_bytes += len(value)
         return f"{self.span_key}/{self._overflows}"
 
     def _cut(self, whole: bytes, room: int) -> bytes:

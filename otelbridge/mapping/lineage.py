@@ -1,6 +1,7 @@
 """What a run is, judged from its place in the tree: facts flow down from ancestors and up from finished children."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from uuid import UUID
 
 from otelbridge.mapping.messages import as_text
@@ -17,20 +18,16 @@ class Standing:
     outcome: Outcome
     attempt: int
     usage_counted_below: bool
-    interrupts: list[Json]
+    interrupts: Sequence[Json]
 
 
-@dataclass(slots=True)
 class _Below:
-    """What a run's finished descendants have reported."""
+    """What a run's finished descendants have reported. Most report little, so the defaults are shared."""
 
-    threads: set[str] = field(default_factory=set)
-    assistants: set[str] = field(default_factory=set)
-    failures: dict[str | None, int] = field(default_factory=dict)
-    interrupts: list[Json] = field(default_factory=list)
-    has_node: bool = False
-    has_paused_node: bool = False
-    has_usage: bool = False
+    threads: frozenset[str] = frozenset()
+    assistants: frozenset[str] = frozenset()
+    interrupts: tuple[Json, ...] = ()
+    has_node = has_paused_node = has_usage = False
 
 
 _NOTHING = _Below()
@@ -40,15 +37,23 @@ class Lineage:
     """Expects children before their parents, as they end. A child that comes later tells its parent nothing."""
 
     def __init__(self) -> None:
-        self._below: dict[UUID | None, _Below] = {}
+        self._below: dict[int | None, _Below] = {}
+        self._failures: dict[tuple[UUID | None, str | None], int] = {}
 
     def place(self, run: Run) -> Standing:
-        below = self._below.pop(run.id, _NOTHING)
-        if (siblings := self._below.get(run.parent_id)) is None:
-            siblings = self._below[run.parent_id] = _Below()
-        thread = _agreed(thread_of(run), below.threads, siblings.threads)
-        assistant = _agreed(assistant_of(run), below.assistants, siblings.assistants)
-        siblings.has_usage |= below.has_usage
+        below = self._below.pop(run.id.int, _NOTHING)
+        parent_key = run.parent_id.int if run.parent_id else None
+        if (siblings := self._below.get(parent_key)) is None:
+            siblings = self._below[parent_key] = _Below()
+        thread, assistant = thread_of(run), assistant_of(run)
+        # Two differing ids are enough to show that there is no agreement.
+        if thread not in siblings.threads and len(siblings.threads) < 2:
+            siblings.threads |= {thread} if thread else below.threads
+        if (assistant or below.assistants) and len(siblings.assistants) < 2:
+            siblings.assistants |= {assistant} if assistant else below.assistants
+        if below is not _NOTHING:
+            thread, assistant = thread or _only(below.threads), assistant or _only(below.assistants)
+            siblings.has_usage |= below.has_usage
 
         role, attempt, outcome = None, 1, run.outcome
         for tag in run.tags:
@@ -59,11 +64,11 @@ class Lineage:
         is_called_task = _is_called_task(run)
         if role == "node" or (is_called_task and run.parent and _task_of(run) != _task_of(run.parent)):
             role = "node"
-            attempt = _count_attempt(run, siblings)
+            attempt = self._count_attempt(run) if self._failures or outcome != "success" else 1
             siblings.has_node |= not is_called_task
             if outcome == "interrupted":
                 siblings.has_paused_node = True
-                siblings.interrupts += run.interrupts or ()
+                siblings.interrupts += tuple(run.interrupts or ())
         elif run.run_type == "chain" and (run.is_graph or below.has_node or _opens_a_graph(run)):
             role = "graph"
             if below.has_paused_node and outcome == "success":
@@ -74,23 +79,19 @@ class Lineage:
 
     def count_usage(self, run: Run) -> None:
         """Notes that this run's usage is on its span, so that no ancestor repeats it."""
-        self._below[run.parent_id].has_usage = True
+        self._below[run.parent_id.int if run.parent_id else None].has_usage = True
+
+    def _count_attempt(self, node: Run) -> int:
+        """Attempts at one task are siblings with the same checkpoint namespace."""
+        task = node.parent_id, _task_of(node)
+        attempt = self._failures.get(task, 0) + 1
+        if task[1] and node.outcome in ("error", "cancelled"):  # an attempt that timed out was cancelled
+            self._failures[task] = attempt
+        return attempt
 
 
-def _agreed(own: str | None, below: set[str], report_to: set[str]) -> str | None:
-    """The run's own id, else the one that its descendants agree on. Two differing ids are enough to report."""
-    if len(report_to) < 2:
-        report_to.update((own,) if own else below)
-    return own or (next(iter(below)) if len(below) == 1 else None)
-
-
-def _count_attempt(node: Run, siblings: _Below) -> int:
-    """Attempts at one task are siblings with the same checkpoint namespace."""
-    task = _task_of(node)
-    attempt = siblings.failures.get(task, 0) + 1
-    if task and node.outcome in ("error", "cancelled"):  # an attempt that timed out was cancelled
-        siblings.failures[task] = attempt
-    return attempt
+def _only(ids: frozenset[str]) -> str | None:
+    return next(iter(ids)) if len(ids) == 1 else None
 
 
 def _task_of(run: Run) -> str | None:

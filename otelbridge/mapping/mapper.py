@@ -2,23 +2,25 @@
 
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from otelbridge import semconv
 from otelbridge.ids import hashed_id, span_id_of
 from otelbridge.mapping import metadata, steps
-from otelbridge.mapping.content import TraceContent
-from otelbridge.mapping.draft import LONGEST_LABEL, Draft
+from otelbridge.mapping.content import TraceContent, plain_field
+from otelbridge.mapping.draft import Draft
 from otelbridge.mapping.lineage import Lineage, Standing
 from otelbridge.mapping.model_calls import describe_model_call
 from otelbridge.mapping.shorten import shorten_text
 from otelbridge.masking import Masker
-from otelbridge.run import Failure, Feedback, Run, StoreCall
+from otelbridge.memo import Memo
+from otelbridge.run import FRAMEWORK_KEYS, Failure, Feedback, Run, StoreCall
 from otelbridge.settings import ATTRIBUTE_LIMIT, Settings
 from otelbridge.span import Attributes, Span, SpanAddress
 
 MODEL_RUN_TYPES = ("llm", "embedding")
-_LONGEST_STATUS = 1024
+_LONGEST_LABEL, _LONGEST_STATUS = 256, 1024
 _MOST_RECENT = 10_000
 
 
@@ -47,39 +49,50 @@ class Mapper:
         self.masker = Masker(settings.mask)
         self.recent: OrderedDict[int, tuple[tuple[bytes, bytes], str | None, str | None]] = OrderedDict()
         """The span, thread and assistant of the latest runs, for feedback to link to."""
-        self.shared_attributes: Attributes = {semconv.IMPORTED: True} if imported else {}
+        self.label = Memo(partial(self._safe_text, room=_LONGEST_LABEL)).__getitem__
+        self.fields = Memo(partial(plain_field, self.masker))
+        self._marks: Attributes = {semconv.IMPORTED: True} if imported else {}
         if hidden := tuple(part for part in ("inputs", "outputs") if not getattr(settings.capture, part)):
-            self.shared_attributes[semconv.CONTENT_HIDDEN] = hidden
+            self._marks[semconv.CONTENT_HIDDEN] = hidden
+        self.common_attributes = Memo[tuple[str | None, str | None], Attributes](
+            lambda ids: self._marks | self.identity(*ids)
+        )
+        """By thread and assistant."""
 
     def trace(self) -> "TraceMapper":
         return TraceMapper(self)
 
-    def identify(self, attributes: Attributes, thread: str | None, assistant: str | None) -> None:
+    def identity(self, thread: str | None, assistant: str | None) -> Attributes:
+        attributes: Attributes = {}
         if thread:
-            attributes[semconv.THREAD_ID] = attributes[semconv.GEN_AI_CONVERSATION_ID] = self._safe_id(thread)
+            attributes[semconv.THREAD_ID] = attributes[semconv.GEN_AI_CONVERSATION_ID] = self.safe_id(thread)
         if assistant:
-            attributes[semconv.ASSISTANT_ID] = self._safe_id(assistant)
+            attributes[semconv.ASSISTANT_ID] = self.safe_id(assistant)
+        return attributes
+
+    def identify(self, attributes: Attributes, thread: str | None, assistant: str | None) -> None:
+        attributes |= self.identity(thread, assistant)
 
     def feedback(
         self, feedback: Feedback, judged: SpanAddress | None, thread: str | None, assistant: str | None
     ) -> Span:
-        def safe(text: str, room: int) -> str:
-            return shorten_text(self.masker.text(text), room)
-
-        key = safe(feedback.key, LONGEST_LABEL)
+        key = self.label(feedback.key)
         attributes: Attributes = {semconv.FEEDBACK_RUN_ID: str(feedback.run_id), semconv.GEN_AI_EVALUATION_NAME: key}
-        self.identify(attributes, thread, assistant)
+        attributes |= self.identity(thread, assistant)
         if feedback.score is not None:
             attributes[semconv.GEN_AI_EVALUATION_SCORE_VALUE] = float(feedback.score)
         if feedback.label:
-            attributes[semconv.GEN_AI_EVALUATION_SCORE_LABEL] = safe(feedback.label, LONGEST_LABEL)
+            attributes[semconv.GEN_AI_EVALUATION_SCORE_LABEL] = self.label(feedback.label)
         if feedback.comment and self.settings.capture.text:
             room = self.settings.attribute_limit or ATTRIBUTE_LIMIT
-            attributes[semconv.GEN_AI_EVALUATION_EXPLANATION] = safe(feedback.comment, room)
+            attributes[semconv.GEN_AI_EVALUATION_EXPLANATION] = self._safe_text(feedback.comment, room)
         ids, time_ns = (feedback.id.bytes, span_id_of(feedback.id), None), feedback.time_ns
         return Span(*ids, f"feedback {key}", time_ns, time_ns, attributes, link=judged)
 
-    def _safe_id(self, value: str) -> str:
+    def _safe_text(self, text: str, room: int) -> str:
+        return shorten_text(self.masker.text(text), room)
+
+    def safe_id(self, value: str) -> str:
         """Masking or cutting would merge different threads, so an id that needs either becomes its hash."""
         if len(value) <= 1024 and self.masker.label(value) == value:
             return value
@@ -95,19 +108,18 @@ class TraceMapper:
     def __init__(self, mapper: Mapper) -> None:
         self._mapper = mapper
         self._lineage = Lineage()
-        self._content = TraceContent(mapper.settings, mapper.masker)
+        self._content = TraceContent(mapper.settings, mapper.masker, mapper.fields)
 
     def map(self, run: Run, placement: Placement | None = None) -> Span:
         mapper, span_id = self._mapper, span_id_of(run.id)
         if placement is None:
             placement = Placement(run.trace_id.bytes, span_id, span_id_of(run.parent_id) if run.parent_id else None)
-        attributes = mapper.shared_attributes.copy()
+        standing = self._lineage.place(run)
+        attributes = mapper.common_attributes[standing.thread, standing.assistant].copy()
         span = Span(*placement[:3], "", run.start_ns, max(run.end_ns, run.start_ns), attributes)
-        draft = Draft(run, attributes, self._content, mapper.masker, mapper.settings)
+        draft = Draft(run, attributes, self._content, mapper.masker, mapper.settings, mapper.label)
         self._content.begin(span_id.hex(), attributes)
 
-        standing = self._lineage.place(run)
-        mapper.identify(attributes, standing.thread, standing.assistant)
         failure = run.failure if run.outcome == "error" else None
         if type(run) is StoreCall:
             span.name = steps.describe_store_call(draft, run)
@@ -146,7 +158,7 @@ class TraceMapper:
         metadata.describe_position(draft)
         if capture.text and run.tags:
             metadata.describe_tags(draft)
-        if capture.metadata:
+        if capture.metadata and not FRAMEWORK_KEYS.issuperset(run.metadata):
             metadata.describe_metadata(draft)
         if standing.role == "graph" and standing.interrupts and capture.outputs:
             draft.content.write_whole(semconv.GRAPH_INTERRUPTS, standing.interrupts)

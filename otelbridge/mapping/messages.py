@@ -48,7 +48,7 @@ def langchain_fields(value: Json) -> dict[str, Json] | None:
         path = as_list(value.get("id"))
         if path and as_text(path[-1]) in _LANGCHAIN_ROLES:
             return {**as_dict(value.get("kwargs")), "type": path[-1]}
-    elif "additional_kwargs" in value and as_text(kind) in _LANGCHAIN_ROLES:
+    elif "additional_kwargs" in value and type(kind) is str and kind in _LANGCHAIN_ROLES:
         return value
     return None
 
@@ -64,7 +64,7 @@ def genai_message(message: Json) -> dict[str, Json]:
         message = {"role": message[0], "content": message[1]}
     elif type(message) is not dict:
         message = {"content": message}
-    fields = langchain_fields(message) or message
+    fields = langchain_fields(message) or message if message.get("type") == "constructor" else message
     kind = as_text(fields.get("role") or fields.get("type")) or "user"
     if "content" not in fields and "tool_calls" not in fields and "role" not in fields:
         # An item of OpenAI's Responses API is a part that stands alone.

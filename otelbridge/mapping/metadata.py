@@ -4,7 +4,6 @@ import math
 
 from otelbridge import semconv
 from otelbridge.mapping.draft import Draft
-from otelbridge.mapping.messages import as_text
 from otelbridge.masking import is_secret_name
 from otelbridge.run import FRAMEWORK_KEYS, Json, identifier, thread_key
 
@@ -18,16 +17,17 @@ _COPIED_ENVIRONMENT = ("LANGSMITH_", "LANGCHAIN_")
 
 def describe_position(draft: Draft) -> None:
     """Where in a graph the run took place."""
-    run, metadata = draft.run, draft.run.metadata
+    metadata, attributes = draft.run.metadata, draft.attributes
     if "graph_id" in metadata:
         draft.set_label(semconv.GRAPH_ID, identifier(metadata["graph_id"]))
-    if "langgraph_node" in metadata:
-        draft.set_label(semconv.GRAPH_NODE, metadata["langgraph_node"])
-        if type(step := metadata.get("langgraph_step")) is int and abs(step) < 2**63:
-            draft.attributes[semconv.GRAPH_STEP] = step
-        if namespace := as_text(metadata.get("langgraph_checkpoint_ns")):
-            draft.attributes[semconv.CHECKPOINT_NAMESPACE] = draft.content.layout.short(draft.masker.label(namespace))
-    draft.set_label(semconv.CHECKPOINT_ID, run.checkpoint_id)
+    if type(node := metadata.get("langgraph_node")) is str:
+        attributes[semconv.GRAPH_NODE] = draft.label(node)
+        if type(step := metadata.get("langgraph_step")) is int and -(2**63) < step < 2**63:
+            attributes[semconv.GRAPH_STEP] = step
+        if type(namespace := metadata.get("langgraph_checkpoint_ns")) is str:
+            attributes[semconv.CHECKPOINT_NAMESPACE] = draft.content.layout.short(draft.masker.label(namespace))
+    if draft.run.checkpoint_id:
+        attributes[semconv.CHECKPOINT_ID] = draft.label(draft.run.checkpoint_id)
 
 
 def describe_tags(draft: Draft) -> None:
@@ -37,8 +37,6 @@ def describe_tags(draft: Draft) -> None:
 
 def describe_metadata(draft: Draft) -> None:
     metadata = draft.run.metadata
-    if FRAMEWORK_KEYS.issuperset(metadata):
-        return
     # LangSmith copies a model's parameters into its metadata.
     repeated = {thread_key(metadata), *(draft.run.parameters or ())}
     surplus, room = {}, _MOST_KEYS

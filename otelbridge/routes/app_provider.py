@@ -62,10 +62,9 @@ class ProviderRoute:
         if is_model and not self._catalogue_wanted:  # it loads while the model is thinking
             self._catalogue_wanted = True
             threading.Thread(target=load_catalogue, name="otelbridge-prices", daemon=True).start()
-        known: mapped.Attributes = {}
-        if run.parent_id is None:  # for a sampler that goes by thread
-            self._mapper.identify(known, thread_of(run), assistant_of(run))
-        name, kind = self._mapper.masker.label(run.name), SpanKind.CLIENT if is_model else SpanKind.INTERNAL
+        # For a sampler that goes by thread.
+        known = None if run.parent_id else self._mapper.identity(thread_of(run), assistant_of(run))
+        name, kind = self._mapper.label(run.name), SpanKind.CLIENT if is_model else SpanKind.INTERNAL
         return self._tracer.start_span(name, set_span_in_context(above), kind, known, start_time=run.start_ns)
 
     def finish(self, trace: ProviderTrace, run: Run, span: Span, under_application_span: bool) -> None:

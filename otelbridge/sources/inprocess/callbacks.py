@@ -14,7 +14,6 @@ from otelbridge.diagnostics import contained
 from otelbridge.run import Run
 from otelbridge.sources.inprocess.nesting import Function, claim_call
 from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
-from otelbridge.sources.inprocess.snapshot import snapshot
 
 
 class _Callbacks:
@@ -96,7 +95,7 @@ class _Callbacks:
         ambient = get_tracing_context()  # what `langsmith.tracing_context()` set, which reaches no callback
         run.project, run.metadata = ambient["project_name"], {**(ambient["metadata"] or {}), **metadata}
         opened = self._recorder.start(run, inputs)
-        opened.defaults = {**opened.defaults, **snapshot(ambient["metadata"] or {}, opened.copies)}
+        opened.defaults = {**opened.defaults, **opened.snapshots.of(ambient["metadata"] or {})}
         return opened
 
     def _start_model(self, serialized: Any, inputs: Any, event: dict[str, Any]) -> None:
@@ -105,7 +104,7 @@ class _Callbacks:
             parameters = event.get("invocation_params") or {}
             if isinstance(wanted := parameters.get("response_format"), type):
                 parameters = {**parameters, "response_format": _response_format(wanted)}
-            opened.run.parameters = snapshot(parameters, opened.copies)
+            opened.run.parameters = opened.snapshots.of(parameters)
         claim_call(opened)
 
     def _end(self, event: dict[str, Any], outputs: Any, error: BaseException | None = None) -> None:
@@ -157,4 +156,5 @@ def _name_in(serialized: Mapping[str, Any]) -> Any:
 def _generations(response: Any) -> Any:
     if response is None or not response.generations:
         return None
-    return {"generations": response.generations[0], "llm_output": response.llm_output}
+    generations = [{"message": each.message} if hasattr(each, "message") else each for each in response.generations[0]]
+    return {"generations": generations, "llm_output": response.llm_output}

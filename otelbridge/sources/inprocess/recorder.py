@@ -12,10 +12,10 @@ from uuid import UUID
 from opentelemetry.context import Context, create_key, get_current
 from opentelemetry.trace import INVALID_SPAN, Span, set_span_in_context
 
-from otelbridge.run import FRAMEWORK_KEYS, Json, Run, thread_key
+from otelbridge.run import FRAMEWORK_KEYS, Json, Run, thread_of
 from otelbridge.settings import Settings
 from otelbridge.sources.inprocess.endings import failure_of, interrupts_of, outcome_of
-from otelbridge.sources.inprocess.snapshot import Copies, snapshot
+from otelbridge.sources.inprocess.snapshot import Snapshots
 from otelbridge.sources.inprocess.threads import chosen_identity
 
 (_SPAN_KEY,) = set_span_in_context(INVALID_SPAN, Context())
@@ -26,7 +26,8 @@ _MOST_OPEN = 50_000
 _LONGEST_OPEN_NS = 24 * 3600 * 10**9
 
 _PRIVATE_WORDS = ("key", "token", "secret", "password", "auth", "checkpoint_")
-_ID_KEYS = ("thread_id", "assistant_id", "graph_id")
+_STRUCTURE_KEYS = FRAMEWORK_KEYS - {"assistant_id", "graph_id"}  # ids can be any object, such as a UUID
+_NO_DEFAULTS: Mapping[str, Json] = {}
 
 
 class TraceRoute(Protocol):
@@ -45,7 +46,7 @@ class OpenRun:
     route: TraceRoute
     span: Span
     recorded: bool
-    copies: Copies
+    snapshots: Snapshots
     defaults: Mapping[str, Json]
     """Metadata for the run's descendants that LangChain does not hand down itself."""
     has_callbacks: bool
@@ -54,17 +55,20 @@ class OpenRun:
         """The current context, with this run in force."""
         return Context({**get_current(), _SPAN_KEY: self.span, _RUN_KEY: self})
 
-    def descends_from(self, other: OpenRun) -> bool:
+    def came_between(self, declared: OpenRun, child_has_callbacks: bool) -> bool:
+        """LangChain and LangSmith each know only their own runs, so the parent that one declares may be too far up."""
+        if child_has_callbacks and self.has_callbacks and declared.has_callbacks:
+            return False
         ancestor = self.parent
-        while ancestor is not None and ancestor is not other:
+        while ancestor is not None and ancestor is not declared:
             ancestor = ancestor.parent
-        return ancestor is other
+        return ancestor is declared
 
     def adopt(self, configurable: Mapping[str, Any]) -> None:
         """Takes the scalars of `configurable` as metadata, as LangSmith's tracer does. Callbacks never see them."""
         metadata = self.run.metadata
         found = {
-            key: snapshot(value, self.copies)
+            key: self.snapshots.of(value)
             for key, value in configurable.items()
             if isinstance(value, str | int | float | UUID)
             and type(key) is str
@@ -78,7 +82,7 @@ class OpenRun:
     @property
     def needs_config(self) -> bool:
         """False if an ancestor's config has already told all that this run's could."""
-        return self.parent is None or not self.parent.has_callbacks or thread_key(self.run.metadata) is None
+        return self.parent is None or not self.parent.has_callbacks or thread_of(self.run) is None
 
 
 def current_run() -> OpenRun | None:
@@ -99,31 +103,39 @@ class Recorder:
 
     def start(self, run: Run, inputs: Any, *, has_callbacks: bool = True) -> OpenRun:
         """Opens a run whose `parent_id` and `metadata` are still as its framework gave them."""
-        context = get_current()
-        current = cast("OpenRun | None", context.get(_RUN_KEY))
-        above = cast(Span, context.get(_SPAN_KEY)) or INVALID_SPAN
-        parent = self._parent(run.parent_id, current, has_callbacks)
+        context: dict[str, Any] = get_current()
+        current, above = context.get(_RUN_KEY), context.get(_SPAN_KEY, INVALID_SPAN)
+        parent = self._open.get(run.parent_id.int, current) if run.parent_id else current
+        if current is not parent and current and parent and current.came_between(parent, has_callbacks):
+            parent = current
         if parent is None:
             self._expire_oldest(run.start_ns)
-            run.parent_id, route, copies = None, self._open_trace(), Copies()
+            run.parent_id, run.project = None, run.project or self._settings.project
+            route, snapshots, defaults, parent_span = self._open_trace(), Snapshots(), _NO_DEFAULTS, None
         else:
-            run.parent, run.parent_id, run.trace_id = parent.run, parent.run.id, parent.run.trace_id
-            run.checkpoint_id, route, copies = parent.run.checkpoint_id, parent.route, parent.copies
-            if above is not parent.span and (current is not parent or not _in_same_trace(above, parent.span)):
-                above = parent.span
-        defaults = _defaults(parent, has_callbacks)
-        run.project = run.project or (parent.run.project if parent else self._settings.project)
-        run.metadata = _plain_metadata({**defaults, **run.metadata}, copies)
-        span = route.start(run, above, parent.span if parent else None)
-        opened = OpenRun(run, parent, route, span, span.is_recording(), copies, defaults, has_callbacks)
-        self.set_inputs(opened, inputs)
+            elder = run.parent = parent.run
+            run.parent_id, run.trace_id, run.checkpoint_id = elder.id, elder.trace_id, elder.checkpoint_id
+            run.project = run.project or elder.project
+            route, snapshots, parent_span = parent.route, parent.snapshots, parent.span
+            defaults = parent.defaults if has_callbacks and parent.has_callbacks else _inheritable(elder)
+            if above is not parent_span and (current is not parent or not _in_same_trace(above, parent_span)):
+                above = parent_span
+        if chosen := chosen_identity.get():
+            defaults = {**defaults, **chosen}
+        metadata = run.metadata = {**defaults, **run.metadata}
+        if not _STRUCTURE_KEYS.issuperset(metadata) or type(metadata.get("thread_id", "")) is not str:
+            _make_plain(metadata, snapshots)
+        span = route.start(run, above, parent_span)
+        opened = OpenRun(run, parent, route, span, span.is_recording(), snapshots, defaults, has_callbacks)
+        if opened.recorded and self._settings.capture.inputs:
+            run.inputs = snapshots.of(inputs)
         if self.active:
             self._open[run.id.int] = opened
         return opened
 
     def set_inputs(self, opened: OpenRun, inputs: Any) -> None:
         if opened.recorded and self._settings.capture.inputs:
-            opened.run.inputs = snapshot(inputs, opened.copies)
+            opened.run.inputs = opened.snapshots.of(inputs)
 
     def end(self, opened: OpenRun, outputs: Any = None, error: BaseException | None = None) -> None:
         """Only the first end of a run counts."""
@@ -138,7 +150,7 @@ class Recorder:
                 run.outcome = "success"
             # Other runs' outputs hold usage and status, which are not content.
             if self._settings.capture.outputs or run.run_type != "chain":
-                run.outputs = snapshot(outputs, opened.copies)
+                run.outputs = opened.snapshots.of(outputs)
         opened.route.end(run, opened.span)
 
     def note_exception(self, opened: OpenRun, error: BaseException) -> None:
@@ -147,7 +159,7 @@ class Recorder:
         if run.outcome == "error":
             run.failure = failure_of(error)
         elif run.outcome == "interrupted":
-            run.interrupts = snapshot(interrupts_of(error), opened.copies)
+            run.interrupts = opened.snapshots.of(interrupts_of(error))
 
     def close(self) -> None:
         """Ends the open runs as incomplete, children first, and records no more."""
@@ -158,14 +170,6 @@ class Recorder:
     def forget_open_runs(self) -> None:
         """In a forked child: the runs that were open are the parent's to export."""
         self._open = {}
-
-    def _parent(self, declared_id: UUID | None, current: OpenRun | None, has_callbacks: bool) -> OpenRun | None:
-        """LangChain and LangSmith each know only their own runs. The context knows of any that came between."""
-        declared = self._open.get(declared_id.int) if declared_id else None
-        if declared is None or current is None or current is declared:
-            return declared or current
-        both_langchain = has_callbacks and current.has_callbacks and declared.has_callbacks
-        return current if not both_langchain and current.descends_from(declared) else declared
 
     def _expire_oldest(self, now_ns: int) -> None:
         with suppress(RuntimeError, StopIteration):  # another thread changed the dict, or it is empty
@@ -185,20 +189,12 @@ def _in_same_trace(one: Span, other: Span) -> bool:
     return one.get_span_context().trace_id == other.get_span_context().trace_id
 
 
-def _defaults(parent: OpenRun | None, has_callbacks: bool) -> Mapping[str, Json]:
-    defaults = parent.defaults if parent else {}
-    if parent and not (has_callbacks and parent.has_callbacks):
-        inherited = parent.run.metadata.items()
-        defaults = {key: value for key, value in inherited if not key.startswith(("ls_", "usage_metadata"))}
-    return {**defaults, **chosen} if (chosen := chosen_identity.get()) else defaults
+def _inheritable(parent: Run) -> Mapping[str, Json]:
+    return {key: value for key, value in parent.metadata.items() if not key.startswith(("ls_", "usage_metadata"))}
 
 
-def _plain_metadata(metadata: dict[Any, Any], copies: Copies) -> dict[str, Json]:
-    """The framework's own entries never change, so most runs need no copy."""
-    for key in _ID_KEYS:
-        if key in metadata and type(metadata[key]) is not str:
-            metadata[key] = snapshot(metadata[key], copies)
-    if not FRAMEWORK_KEYS.issuperset(metadata):
-        for key in [key for key in metadata if key not in FRAMEWORK_KEYS]:
-            metadata[str(snapshot(key, copies))] = snapshot(metadata.pop(key), copies)
-    return metadata
+def _make_plain(metadata: dict[Any, Any], snapshots: Snapshots) -> None:
+    """Copies the user's entries. The framework's own never change."""
+    for key in list(metadata):
+        if key not in _STRUCTURE_KEYS or key == "thread_id":
+            metadata[str(snapshots.of(key))] = snapshots.of(metadata.pop(key))

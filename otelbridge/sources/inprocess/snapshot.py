@@ -8,101 +8,110 @@ import base64
 import dataclasses
 import datetime
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from itertools import compress, count
 from operator import ne
 from pathlib import PurePath
-from typing import Any, TypeAlias
+from typing import Any
 from uuid import UUID
 
 from otelbridge.run import Json
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 100
-_MOST_CONTAINERS = 1_000_000  # shared and cyclic structures can unfold without end
 _LARGEST_ARRAY = 100_000
+_MESSAGE_CONTENT = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls", "artifact")
 
-Copies: TypeAlias = dict[int, dict[str, Json]]
-"""Earlier copies of list items, by `id`. Each is compared before use, so a reused id does no harm."""
-
-
-def snapshot(value: Any, copies: Copies) -> Json:
-    return value if type(value) in _SCALARS else _Snapshot(copies).of(value)
+# Values that share or contain each other can unfold without end. Only depth makes that possible, so only it is counted.
+_SHALLOW = 6
+_MOST_DEEP_CONTAINERS = 1_000_000
 
 
-class _Snapshot:
-    __slots__ = ("_copies", "_left", "_path")
+class Snapshots:
+    """Takes the copies for one trace, from any thread."""
 
-    def __init__(self, copies: Copies) -> None:
-        self._copies = copies
-        self._path: set[int] = set()
-        self._left = _MOST_CONTAINERS
+    __slots__ = ("_deep_containers", "_earlier")
 
-    def of(self, value: Any) -> Json:
+    def __init__(self) -> None:
+        self._earlier: dict[int, Json] = {}
+        """Copies of messages and list items, by `id`. Each is compared before use, so a reused id does no harm."""
+        self._deep_containers = 0
+
+    def of(self, value: Any, path: tuple[int, ...] = ()) -> Json:
         kind: Any = type(value)
-        path, identity = self._path, id(value)
-        self._left -= 1
-        if identity in path:
+        if kind in _SCALARS:
+            return value
+        if not path:
+            self._deep_containers = 0
+        elif id(value) in path:
             return "<cycle>"
-        if len(path) >= _DEEPEST or self._left < 0:
-            return f"<{kind.__name__}: too deep or too large to record>"
-        path.add(identity)
+        elif len(path) > _SHALLOW:
+            self._deep_containers += 1
+            if len(path) >= _DEEPEST or self._deep_containers > _MOST_DEEP_CONTAINERS:
+                return f"<{kind.__name__}: too deep or too large to record>"
+        path += (id(value),)
         try:
-            if kind is not dict and kind is not list:
-                value = _unwrapper(kind)(value)
-                kind = type(value)
             if kind is dict:
-                return self._fill(value.copy())
+                copy = value.copy()
+                for key, item in copy.items():
+                    if type(key) not in _SCALARS:
+                        return {self._key(key, path): self.of(item, path) for key, item in value.items()}
+                    if type(item) not in _SCALARS:
+                        copy[key] = self.of(item, path)
+                return copy
             if kind is list:
-                return self._list(value.copy())
-            return value if kind in _SCALARS else self.of(value)
+                return self._list(value.copy(), path)
+            unwrap = _unwrapper(kind)
+            return self._message(value, path) if unwrap is vars else self.of(unwrap(value), path)
         except Exception as error:
             return f"<{kind.__name__}: reading it raised {type(error).__name__}>"
-        finally:
-            path.discard(identity)
 
-    def _fill(self, fields: dict[Any, Any]) -> Json:
-        """Replaces the live values in a shallow copy."""
-        for key, value in fields.items():
-            if type(key) not in _SCALARS:
-                return self._fill({self._key(key): value for key, value in fields.items()})
-            if (kind := type(value)) not in _SCALARS:
-                fields[key] = kind() if (kind is dict or kind is list) and not value else self.of(value)
-        return fields
-
-    def _key(self, key: Any) -> Json:
-        plain = key if type(key) in _SCALARS else self.of(key)
+    def _key(self, key: Any, path: tuple[int, ...]) -> Json:
+        plain = self.of(key, path)
         return plain if type(plain) in _SCALARS else str(plain)
 
-    def _list(self, items: list[Any]) -> list[Json]:
-        if not items or (live := _fields_of(items)) is None:
-            return [item if type(item) in _SCALARS else self.of(item) for item in items]
-        copies: list[Json] = list(map(self._copies.get, map(id, items)))
+    def _list(self, items: list[Any], path: tuple[int, ...]) -> list[Json]:
+        if len(items) < 2 or (live := _fields_of(items)) is None:
+            for index, item in enumerate(items):
+                items[index] = self.of(item, path)
+            return items
+        copies = list(map(self._earlier.get, map(id, items)))
         for index in _changed(copies, live):
-            item = items[index]
-            copies[index] = self._copies[id(item)] = item if type(item) in _SCALARS else self.of(item)
+            copies[index] = self._earlier[id(items[index])] = self.of(items[index], path)
         return copies
+
+    def _message(self, message: Any, path: tuple[int, ...]) -> Json:
+        """Messages are most of what an agent passes round, so only the parts that are recorded are looked into."""
+        live = vars(message)
+        if type(copy := self._earlier.get(id(message))) is dict and "response_metadata" in copy:
+            copy["id"] = live["id"]  # LangGraph gives it one later, and it is not recorded
+            if not _changed([copy], [live]):
+                return copy
+        copy = self._earlier[id(message)] = live.copy()
+        for name in _MESSAGE_CONTENT:
+            if name in copy and type(part := copy[name]) not in _SCALARS:
+                copy[name] = self.of(part, path) if name == "artifact" or part else type(part)()
+        return copy
 
 
 def _fields_of(items: list[Any]) -> list[Any] | None:
-    """What to compare with earlier copies, if the items are dicts or Pydantic models such as messages."""
+    """What to compare with earlier copies, if the items are dicts or Pydantic models."""
     kind: Any = type(items[0])
-    if kind is not dict and _unwrapper(kind) is not _model_fields:
-        return None
     try:
-        return items if kind is dict else list(map(vars, items))
+        return items if kind is dict else list(map(vars, items)) if _unwrapper(kind) in (vars, _model_fields) else None
     except TypeError:
         return None
 
 
-def _changed(copies: list[Json], live: list[Any]) -> Iterable[int]:
-    settled = max(len(live) - 2, 0)  # as a rule, only the last one or two are new
+def _changed(copies: list[Json], live: list[Any]) -> Sequence[int]:
     try:
-        if copies[:settled] == live[:settled]:
-            return [index for index in range(settled, len(live)) if copies[index] != live[index]]
+        if copies == live:
+            return ()
+        if copies[:-1] == live[:-1]:  # as a rule, only the last one is new
+            return (len(live) - 1,)
         return list(compress(count(), map(ne, copies, live)))
     except Exception:  # arrays refuse to be compared
         return range(len(live))
@@ -114,6 +123,8 @@ def _unwrapper(kind: type) -> Callable[[Any], Any]:
     for bases, unwrap in _UNWRAPPERS:
         if issubclass(kind, bases):
             return unwrap
+    if any(base.__name__ == "BaseMessage" and base.__module__.startswith("langchain_core") for base in kind.__mro__):
+        return vars
     if hasattr(kind, "__pydantic_fields__") or hasattr(kind, "__fields__"):
         fields = getattr(kind, "__pydantic_fields__", {})
         if hidden := {name for name, field in fields.items() if field.exclude}:

@@ -21,7 +21,6 @@ from otelbridge.diagnostics import contained
 from otelbridge.run import Failure, Run
 from otelbridge.sources.inprocess.nesting import Function
 from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
-from otelbridge.sources.inprocess.snapshot import snapshot
 
 _OFF_BUT_OBSERVED = 0
 """As LangSmith's `enabled` flag, this is off. We can tell it from the user's own False, which silences us too."""
@@ -132,7 +131,7 @@ def _end(recorder: Recorder, tree: Any, error: BaseException | None, expected: A
         return
     run = opened.run
     # The function may have added to any of these.
-    run.metadata = run.metadata | {str(key): snapshot(value, opened.copies) for key, value in tree.metadata.items()}
+    run.metadata = run.metadata | {str(key): opened.snapshots.of(value) for key, value in tree.metadata.items()}
     run.tags = list(map(str, tree.tags or ()))
     if first_token := next((event for event in tree.events if event.get("name") == "new_token"), None):
         run.first_token_ns = int(datetime.fromisoformat(str(first_token["time"])).timestamp() * 1e9)

@@ -1,0 +1,25 @@
+"""A cache for the hottest paths, where even calling an `lru_cache` shows in the profile."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+_MOST_ENTRIES = 4096
+_LONGEST_KEY = 256
+
+
+class Memo(dict[_Key, _Value]):
+    """`memo[key]` is `compute(key)`. It starts afresh when it is full, and holds on to no long text."""
+
+    def __init__(self, compute: Callable[[_Key], _Value]) -> None:
+        self._compute = compute
+
+    def __missing__(self, key: _Key) -> _Value:
+        value = self._compute(key)
+        if type(key) is not str or len(key) <= _LONGEST_KEY:
+            if len(self) >= _MOST_ENTRIES:
+                self.clear()
+            self[key] = value
+        return value
