@@ -16,6 +16,7 @@ from otelbridge.sources.langsmith.tree import Tree, Versions, sampling_key
 from otelbridge.span import Span
 
 _MEMORY_PER_BYTE = 3  # decoded JSON, and the mapping's copy of it
+_MEMORY_PER_RECORD = 1500
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,7 @@ class OpenTrace:
         if record.id in self.pending or record.id not in self:
             self._tree.add(record)
             self.pending[record.id] = arrived
-            self.memory += size * _MEMORY_PER_BYTE
+            self.memory += size * _MEMORY_PER_BYTE + _MEMORY_PER_RECORD
         self.last_heard = max(self.last_heard, arrived)
 
     def resume(self) -> None:
@@ -104,9 +105,9 @@ class OpenTrace:
             names = said.get(semconv.THREAD_ID), said.get(semconv.ASSISTANT_ID), said.get(semconv.PROJECT_NAME)
             yield run_id, span, Known(self.id, state if self._sampled else State.UNSAMPLED, *names, has_usage)
 
-    def snapshot(self) -> list[bytes]:
+    def snapshot(self) -> Iterator[bytes]:
         """Records that rebuild the trace, without the content that has been exported."""
-        return [encode(record.fields) for versions in self._tree.versions.values() for record in versions.records()]
+        return (encode(record.fields) for versions in self._tree.versions.values() for record in versions.records())
 
     def _map(self, run: Run) -> Span | None:
         try:

@@ -53,14 +53,16 @@ class Pauses(DiskPauses):
 
 
 class OpenTraces:
-    def __init__(self, journal: Journal, mapper: Mapper, pauses: Pauses, waits: Waits, tally: Tally) -> None:
+    def __init__(
+        self, journal: Journal, reader: Reader, mapper: Mapper, pauses: Pauses, waits: Waits, tally: Tally
+    ) -> None:
         self._journal = journal
         self._mapper = mapper
         self._pauses = pauses
         self._waits = waits
         self._tally = tally
         self._packer = Packer()
-        self._reader = Reader()
+        self._reader = reader
         self._in_memory: dict[Id, OpenTrace] = {}
         """The least recently used first."""
         self._grown_by = 0
@@ -111,14 +113,16 @@ class OpenTraces:
             return
         self._journal.reschedule(trace.id, trace.due)
         if trace.journal_bytes > _WORTH_COMPACTING + 2 * trace.snapshot_bytes:
-            packed = self._packer.pack(trace.snapshot())
             self._journal.erase_records(trace.id)
-            self._journal.append(trace.id, packed, trace.last_heard)
-            trace.journal_bytes = trace.snapshot_bytes = len(packed)
+            trace.snapshot_bytes = 0
+            for packed in self._packer.packs(trace.snapshot()):
+                self._journal.append(trace.id, packed, trace.last_heard)
+                trace.snapshot_bytes += len(packed)
+            trace.journal_bytes = trace.snapshot_bytes
 
     def trim(self) -> None:
         """Spares the largest trace, which would only be loaded again, and then repeat its content in its spans."""
-        if self._grown_by < MEMORY_BYTES // 16 or not self._in_memory:
+        if self._grown_by < MEMORY_BYTES // 32 or not self._in_memory:
             return
         self._grown_by, traces = 0, list(self._in_memory.values())
         traces.remove(max(traces, key=lambda trace: trace.memory))

@@ -33,6 +33,7 @@ REMEMBERED_RUNS = 2_000_000
 _DEFAULT_PROJECT = "default"  # as in LangSmith
 _SLICE_SECONDS = 0.2  # requests wait while spans are made
 _MOST_DUE = 5000
+_CLIENT_FLUSH_SECONDS = 5.0
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -135,7 +136,7 @@ class Pipeline:
         for feedback_id, arrived, json in self.journal.due_feedback(now + self._waits.gap * closing, _MOST_DUE):
             feedback, trace_id = feedback_of(decode(json), int(arrived * 1e9))
             known = self.journal.run(feedback.run_id.bytes)
-            if (known.state == State.PENDING) if known else now < arrived + self._waits.gap:
+            if (known.state == State.PENDING) if known else now < self._expected_until(feedback.run_id, arrived):
                 # Its run, and so its thread, is on the way: a client sends feedback at once, and runs in batches.
                 wait = min(max(self._waits.settle, (now - arrived) / 4), self._waits.gap)
                 self._exported.postponed[feedback_id] = now + wait
@@ -148,6 +149,11 @@ class Pipeline:
                 judged = SpanAddress(known.trace_id, span_id_of(feedback.run_id))
                 span = self._mapper.feedback(feedback, judged, known.thread, known.assistant)
                 self.delivery.add(span, known.project or _DEFAULT_PROJECT)
+
+    def _expected_until(self, unknown_run: UUID, since: float) -> float:
+        """A run whose id was minted long ago would have been posted by now, had it been traced through here."""
+        minted = (unknown_run.int >> 80) / 1000 if unknown_run.version == 7 else since
+        return max(min(minted, since) + self._waits.gap, since + _CLIENT_FLUSH_SECONDS)
 
     def _confirm(self) -> bool:
         """Marks what was exported. False while the spool has no room for it."""
@@ -169,7 +175,9 @@ class Pipeline:
 
     def _open_journal(self) -> None:
         self.journal = Journal(self._path, self._remembered_runs)
-        self._traces = OpenTraces(self.journal, self._mapper, self._pauses, self._waits, self.tally)
+        self._traces = OpenTraces(
+            self.journal, self._intake.reader, self._mapper, self._pauses, self._waits, self.tally
+        )
         self._exported = _Exported()
         self._due: deque[Id] = deque()
         self._started = self._clock()

@@ -2,13 +2,11 @@
 
 import re
 
-from otelbridge import semconv
 from otelbridge.mapping import Mapper
 from otelbridge.run import FRAMEWORK_KEYS, THREAD_KEYS, Json, identifier
 from otelbridge.settings import Capture
 from otelbridge.sources.langsmith.errors import read_error, without_text
 from otelbridge.sources.langsmith.records import Fields, metadata_of, resumes, run_type_of
-from otelbridge.span import Attributes
 
 _NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00[2-7])")  # would hide a credential from a scan of the bytes
 _STRUCTURAL_TAGS = ("graph:step:", "seq:step:", "retry:attempt:")
@@ -52,10 +50,8 @@ class Privacy:
         safe = self._mapper.masker.value(value)
         if type(value) is dict:
             for key in metadata_of(value).keys() & _ID_KEYS:  # a masked id would merge different threads
-                ids: Attributes = {}
-                self._mapper.identify(ids, given := identifier(metadata_of(value)[key]), None)
-                if given and ids[semconv.THREAD_ID] != given:
-                    metadata_of(safe)[key] = ids[semconv.THREAD_ID]
+                if (given := identifier(metadata_of(value)[key])) and (kept := self._mapper.safe_id(given)) != given:
+                    metadata_of(safe)[key] = kept
         return safe
 
     def captured(self, fields: Fields) -> Fields:

@@ -53,7 +53,7 @@ def requests(data):
     for now in (100, 10**6):
         for _, span, _ in trace.export(trace.final_runs(now, Waits(), 0)[0]):
             span and encode_span(span)
-        trace.snapshot()
+        list(trace.snapshot())
     assert not trace.pending
     for stored in request.feedback.values():
         encode_span(mapper.feedback(feedback_of(Reader().read(stored).value, 1)[0], None, None, None))

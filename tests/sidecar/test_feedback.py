@@ -1,6 +1,7 @@
 import json
+from uuid import UUID
 
-from tests.sidecar.harness import Bench, both, feedback, patch, post, run
+from tests.sidecar.harness import START, Bench, both, feedback, patch, post, run
 
 
 def judgement(spans, judged="step"):
@@ -53,6 +54,14 @@ def test_feedback_on_a_forgotten_run_goes_out_with_what_it_says_itself(receiver)
     bench.send([feedback(steps[1], "unlinked", score=0)])
     assert not bench.wait(61).one("feedback unlinked").proto.links
     bench.close()
+
+
+def test_feedback_on_an_old_run_that_was_traced_elsewhere_does_not_wait_long(bench):
+    for key, minted in (("old", START - 3600), ("recent", START)):
+        run_id = UUID(int=minted * 1000 << 80 | 0x7000_8000 << 48)
+        bench.send([feedback({"id": str(run_id)}, key, score=1)])
+    assert bench.wait(6).paths() == ["feedback old"]
+    assert len(bench.wait(60)) == 2
 
 
 def test_the_feedback_endpoint(sidecar, receiver):

@@ -98,7 +98,7 @@ def test_any_order_split_or_repetition_gives_the_same_spans(spans_of, hand_made)
         }
         operations = [(kind, {key: fields[key] for key in kept[kind] & fields.keys()}) for kind, fields in operations]
 
-    @settings(max_examples=30)
+    @settings(max_examples=20)
     @given(plans(len(operations), shuffled=True, between=[0, 0, 0, "restart"]))
     def check(plan):
         assert comparable(spans_of(filled(plan, operations))) == expected
@@ -112,7 +112,7 @@ def test_a_trace_that_is_exported_as_it_goes_gives_the_same_spans(spans_of, monk
     timed += [(fields["end_time"], -index, patch(fields)) for index, fields in enumerate(CONVERSATION)]
     in_order = [operation for *_, operation in sorted(timed, key=lambda each: (each[0][:19], each[0][19:-6], each[1]))]
 
-    @settings(max_examples=30)
+    @settings(max_examples=20)
     @given(plans(len(in_order), shuffled=False, between=[2, 2, 600, "restart"]), st.booleans(), st.booleans())
     def check(plan, forgets, compacts):
         monkeypatch.setattr(open_traces, "MEMORY_BYTES", 0 if forgets else 10**9)

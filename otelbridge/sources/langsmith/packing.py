@@ -1,7 +1,7 @@
 """Records as they wait on disk: zstd over JSON texts, with a NUL, which JSON never holds, between them."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -9,6 +9,8 @@ else:
     from backports import zstd
 
 __all__ = ["Packer", "unpack", "zstd"]
+
+_PACK_BYTES = 8 * 1024 * 1024
 
 
 class Packer:
@@ -20,6 +22,17 @@ class Packer:
 
     def pack(self, records: Sequence[bytes]) -> bytes:
         return self._compressor.compress(b"\0".join(records), zstd.ZstdCompressor.FLUSH_FRAME)
+
+    def packs(self, records: Iterable[bytes]) -> Iterator[bytes]:
+        """For more records than should be in memory at once."""
+        gathered, size = [], 0
+        for record in records:
+            gathered.append(record)
+            if (size := size + len(record)) > _PACK_BYTES:
+                yield self.pack(gathered)
+                gathered, size = [], 0
+        if gathered:
+            yield self.pack(gathered)
 
 
 def unpack(packed: bytes) -> list[bytes]:
