@@ -18,7 +18,7 @@ class Memo(dict[_Key, _Value]):
 
     def __missing__(self, key: _Key) -> _Value:
         value = self._compute(key)
-        if type(key) is not str or len(key) <= _LONGEST_KEY:
+        if not isinstance(key, str) or len(key) <= _LONGEST_KEY:
             if len(self) >= _MOST_ENTRIES:
                 self.clear()
             self[key] = value

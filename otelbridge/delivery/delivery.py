@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import lru_cache
 from typing import cast
 
@@ -16,17 +16,22 @@ from otelbridge.settings import Settings
 from otelbridge.span import Attributes, Span
 from otelbridge.storage.spool import Batch
 
+_MOST_READY = 8
+
 
 class Delivery:
-    """`add` spans, then `send` them. `add` sends by itself whenever a batch is full.
+    """`add` spans, then `send` them. When a batch is full, `add` sends it, or tells `when_ready` to.
 
     A `durable` delivery sends only by way of the spool, and holds on to what the spool has no room for.
     """
 
-    def __init__(self, settings: Settings, *, durable: bool = False) -> None:
+    def __init__(
+        self, settings: Settings, *, durable: bool = False, when_ready: Callable[[], object] | None = None
+    ) -> None:
         # Now, because detection uses a thread pool, which cannot start at exit.
         self._detected = Resource.create({SERVICE_NAME: settings.service_name} if settings.service_name else {})
         self._durable = durable
+        self._when_ready = when_ready
         self._ready: deque[tuple[Outlet, Batch]] = deque()
         self._content = content_outlet(settings)
         self.outlet = span_outlet(settings)
@@ -39,29 +44,20 @@ class Delivery:
         """`service` names the span's service, unless the settings do."""
         encoded = encode_span(span)
         with self._lock:
-            if span.whole_values and self._content:
-                self._ready += [(self._content, Batch(value, 1)) for value in span.whole_values]
-                self.send()
-            elif self._gathered_bytes + len(encoded) > BATCH_BYTES:
-                self.send()
+            if self._gathered_bytes + len(encoded) > BATCH_BYTES:
+                self._seal()
             self._gathered[self._resource(service)].append(encoded)
             self._gathered_bytes += len(encoded)
+            if span.whole_values and self._content:
+                self._ready += [(self._content, Batch(value, 1)) for value in span.whole_values]
+            if self._ready:
+                self._when_ready() if self._when_ready and len(self._ready) < _MOST_READY else self._hand_over()
 
     def send(self) -> bool:
         """Hands the gathered spans to the sender. False if a durable delivery still has some that are not on disk."""
         with self._lock:
-            if self._gathered:
-                self._ready.append((self.outlet, _batch(self._gathered)))
-                self._gathered.clear()
-                self._gathered_bytes = 0
-            while self._ready:
-                outlet, batch = self._ready[0]
-                if not self._durable:
-                    outlet.sender.submit(batch)
-                elif not outlet.sender.persist(batch):
-                    return False
-                self._ready.popleft()
-            return True
+            self._seal()
+            return self._hand_over()
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
@@ -78,6 +74,21 @@ class Delivery:
         with self._lock:
             stats["pending"] += sum(map(len, self._gathered.values())) + sum(batch.spans for _, batch in self._ready)
         return stats
+
+    def _seal(self) -> None:
+        if self._gathered:
+            gathered, self._gathered, self._gathered_bytes = self._gathered, defaultdict(list), 0
+            self._ready.append((self.outlet, _batch(gathered)))
+
+    def _hand_over(self) -> bool:
+        while self._ready:
+            outlet, batch = self._ready[0]
+            if not self._durable:
+                outlet.sender.submit(batch)
+            elif not outlet.sender.persist(batch):
+                return False
+            self._ready.popleft()
+        return True
 
     def _outlets(self) -> Iterable[Outlet]:
         return filter(None, (self.outlet, self._content))

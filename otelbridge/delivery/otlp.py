@@ -1,5 +1,6 @@
 """Spans as OTLP protobuf, and requests as batches of bounded size."""
 
+import struct
 from collections.abc import Mapping
 from functools import lru_cache
 
@@ -17,6 +18,13 @@ _REMEMBERED_LENGTH, _MOST_REMEMBERED = 160, 4096
 
 _SCOPE = proto.ScopeSpans(scope=InstrumentationScope(name="otelbridge"), schema_url=semconv.SCHEMA_URL)
 _SCOPE_HEAD = _SCOPE.SerializeToString()
+
+_IDS_AND_TIMES = struct.Struct("<2s16s2s8scQcQ")
+_TRACE_HEAD = proto.Span(trace_id=bytes(16)).SerializeToString()[:-16]
+_SPAN_HEAD = proto.Span(span_id=bytes(8)).SerializeToString()[:-8]
+_PARENT_HEAD = proto.Span(parent_span_id=bytes(8)).SerializeToString()[:-8]
+_START = proto.Span(start_time_unix_nano=1).SerializeToString()[:-8]
+_END = proto.Span(end_time_unix_nano=1).SerializeToString()[:-8]
 
 
 class _EncodedAttributes(dict[tuple[str, AttributeValue], bytes]):
@@ -41,24 +49,17 @@ _encode_attribute = _EncodedAttributes().__getitem__
 
 def encode_span(span: Span) -> bytes:
     """The span as an element of `ScopeSpans.spans`."""
-    message = proto.Span(
-        trace_id=span.trace_id,
-        span_id=span.span_id,
-        parent_span_id=span.parent_span_id or b"",
-        name=span.name,
-        kind=proto.Span.SPAN_KIND_CLIENT if span.is_client else proto.Span.SPAN_KIND_INTERNAL,
-        start_time_unix_nano=span.start_ns,
-        end_time_unix_nano=span.end_ns,
-        flags=_SAMPLED,
-    )
-    if span.error is not None:
-        message.status.code, message.status.message = proto.Status.STATUS_CODE_ERROR, span.error
-    if span.exception:
-        event = message.events.add(name="exception", time_unix_nano=span.end_ns)
-        event.attributes.extend(_holding(span.exception).attributes)
-    if span.link:
-        message.links.add(trace_id=span.link.trace_id, span_id=span.link.span_id)
-    parts = [message.SerializeToString(), *map(_encode_attribute, span.attributes.items())]
+    # The fields that every span has, packed at once, which is several times quicker than building a message.
+    parts = [
+        _IDS_AND_TIMES.pack(
+            _TRACE_HEAD, span.trace_id, _SPAN_HEAD, span.span_id, _START, span.start_ns, _END, span.end_ns
+        ),
+        _name_and_kind(span.name, span.is_client),
+        _PARENT_HEAD + span.parent_span_id if span.parent_span_id else b"",
+        *map(_encode_attribute, span.attributes.items()),
+    ]
+    if span.error is not None or span.link:
+        parts.append(_encode_status_and_link(span))
     return _field(proto.ScopeSpans.SPANS_FIELD_NUMBER, b"".join(parts))
 
 
@@ -92,6 +93,24 @@ def halves(batch: Batch) -> list[Batch]:
                 del spans[: max(start - offset, 0)]
         parts.append(Batch(request.SerializeToString(), stop - start))
     return parts
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _name_and_kind(name: str, is_client: bool) -> bytes:
+    kind = proto.Span.SPAN_KIND_CLIENT if is_client else proto.Span.SPAN_KIND_INTERNAL
+    return proto.Span(name=name, kind=kind, flags=_SAMPLED).SerializeToString()
+
+
+def _encode_status_and_link(span: Span) -> bytes:
+    message = proto.Span()
+    if span.error is not None:
+        message.status.code, message.status.message = proto.Status.STATUS_CODE_ERROR, span.error
+    if span.exception:
+        event = message.events.add(name="exception", time_unix_nano=span.end_ns)
+        event.attributes.extend(_holding(span.exception).attributes)
+    if span.link:
+        message.links.add(trace_id=span.link.trace_id, span_id=span.link.span_id)
+    return message.SerializeToString()
 
 
 @lru_cache(maxsize=_MOST_REMEMBERED)

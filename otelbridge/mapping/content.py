@@ -20,6 +20,7 @@ from otelbridge.span import Attributes
 _encode = msgspec.json.Encoder().encode
 _REFERENCE_SIZE = 80  # anything shorter is cheaper written out
 _SHORT_TEXT = 64
+_EVERYWHERE = object()
 _LARGE_TRACE = 4_000_000  # Tempo discards what passes 5 MB
 _DEEPEST_FIELD = 6
 _MOST_FIELDS = 256
@@ -35,7 +36,7 @@ class TraceContent:
         self._masker = masker
         self.layout = Layout(settings)
         self._encoded: dict[bytes, bytes] = {}
-        self._messages: dict[int, tuple[Json, bytes]] = {}
+        self._by_identity: dict[int, tuple[Json, bytes, object]] = {}
         self._written: dict[bytes, tuple[Written, int]] = {}
         self._histories: dict[Callable[[Json], Json] | None, History] = {}
         self._new_lists: list[tuple[Written, list[Stretch]]] = []
@@ -135,11 +136,8 @@ class TraceContent:
                     if (size := len(items[written_from - 1])) > self._allowance:
                         spelled_out = 0
                     else:
-                        written_from, spelled_out, self._allowance = (
-                            written_from - 1,
-                            spelled_out - 1,
-                            self._allowance - size,
-                        )
+                        written_from, spelled_out = written_from - 1, spelled_out - 1
+                        self._allowance -= size
                 if written_from == start + 1 and len(items[start]) <= _REFERENCE_SIZE:
                     written_from = start
             elements += items[written_from:stop][::-1]
@@ -154,7 +152,7 @@ class TraceContent:
 
     def _item(self, value: Json) -> bytes:
         """A list item or a lone value as JSON. Equal ones are masked and cut only once."""
-        if known := self._messages.get(id(value)):
+        if (known := self._by_identity.get(id(value))) and known[2] in (_EVERYWHERE, self._shape):
             return known[1]
         fields = langchain_fields(value)
         shaped = genai_message(fields) if fields else self._shape(value) if self._shape else value
@@ -164,8 +162,8 @@ class TraceContent:
             return self.layout.within_limit(self._masker.json(shaped))
         if (item := self._encoded.get(digest)) is None:
             item = self._encoded[digest] = self.layout.within_limit(self._masker.json(shaped))
-            if fields:
-                self._messages[id(value)] = value, item  # holding the value keeps its id from being reused
+            # Holding the value keeps its id from being reused. A LangChain message has one form everywhere.
+            self._by_identity[id(value)] = value, item, _EVERYWHERE if fields else self._shape
         return item
 
 

@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple, Protocol
+from typing import Protocol, TypeAlias
 
 from otelbridge import semconv
 from otelbridge.ids import hashed_id, span_id_of
@@ -24,13 +24,9 @@ _LONGEST_LABEL, _LONGEST_STATUS = 256, 1024
 _MOST_RECENT = 10_000
 
 
-class Placement(NamedTuple):
-    """Ids that the application's own trace dictates, in place of those derived from the run."""
-
-    trace_id: bytes
-    span_id: bytes
-    parent_span_id: bytes | None
-    under_application_span: bool = False
+Placement: TypeAlias = tuple[bytes, bytes, bytes | None, bool]
+"""Where the application's own trace puts a run: the ids of its trace, its span and the span above, and whether that
+one is the application's."""
 
 
 class Pauses(Protocol):
@@ -113,10 +109,11 @@ class TraceMapper:
     def map(self, run: Run, placement: Placement | None = None) -> Span:
         mapper, span_id = self._mapper, span_id_of(run.id)
         if placement is None:
-            placement = Placement(run.trace_id.bytes, span_id, span_id_of(run.parent_id) if run.parent_id else None)
+            placement = run.trace_id.bytes, span_id, span_id_of(run.parent_id) if run.parent_id else None, False
+        trace_id, own_id, above_id, under_application_span = placement
         standing = self._lineage.place(run)
         attributes = mapper.common_attributes[standing.thread, standing.assistant].copy()
-        span = Span(*placement[:3], "", run.start_ns, max(run.end_ns, run.start_ns), attributes)
+        span = Span(trace_id, own_id, above_id, "", run.start_ns, max(run.end_ns, run.start_ns), attributes)
         draft = Draft(run, attributes, self._content, mapper.masker, mapper.settings, mapper.label)
         self._content.begin(span_id.hex(), attributes)
 
@@ -126,7 +123,7 @@ class TraceMapper:
         else:
             if run.run_type == "tool" and run.outcome == "success" and (failure := steps.handled_failure(run)):
                 standing.outcome = "error"
-            self._describe_run(draft, standing, placement)
+            self._describe_run(draft, standing, under_application_span)
             span.name = self._describe_kind(draft, standing)
             span.is_client = run.run_type in MODEL_RUN_TYPES
         if standing.outcome == "error":
@@ -139,7 +136,7 @@ class TraceMapper:
             mapper.recent.popitem(last=False)
         return span
 
-    def _describe_run(self, draft: Draft, standing: Standing, placement: Placement) -> None:
+    def _describe_run(self, draft: Draft, standing: Standing, under_application_span: bool) -> None:
         run, attributes, capture = draft.run, draft.attributes, draft.settings.capture
         attributes[semconv.RUN_ID] = str(run.id)
         attributes[semconv.RUN_NAME] = draft.label(run.name)
@@ -147,7 +144,7 @@ class TraceMapper:
         attributes[semconv.RUN_OUTCOME] = standing.outcome
         if run.parent_id is None:
             attributes[semconv.RUN_ROOT] = True
-        elif placement.under_application_span:
+        elif under_application_span:
             attributes[semconv.RUN_PARENT_ID] = str(run.parent_id)
         if standing.role:
             attributes[semconv.RUN_ROLE] = standing.role

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import TYPE_CHECKING
 
 from otelbridge.mapping.usage import Usage
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 _CATALOGUE_PROVIDERS = {"aws.bedrock": "aws", "x_ai": "x-ai", "mistral_ai": "mistral"}
 _SELF_HOSTED = frozenset({"ollama", "huggingface", "llamacpp", "vllm", "gpt4all"})
+_MINUTE_NS = 60 * 10**9
 
 # A child forked in the middle of the import would wait for it for ever.
 _loading = threading.RLock()
@@ -26,11 +28,18 @@ if hasattr(os, "register_at_fork"):
 
 
 def load_catalogue() -> DataSnapshot:
-    """Takes a third of a second the first time."""
+    """The first call can take a third of a second."""
     with _loading:
         from genai_prices.data_snapshot import get_snapshot
 
         return get_snapshot()
+
+
+@cache
+def load_catalogue_in_background() -> None:
+    """Call when a model call starts, so that the prices load while the application waits for it."""
+    with suppress(RuntimeError):  # no thread can start at exit
+        threading.Thread(target=load_catalogue, name="otelbridge-prices", daemon=True).start()
 
 
 def cost_of(
@@ -42,13 +51,13 @@ def cost_of(
             return _total(usage, own_prices[model])
     for model in models:
         if known := _find_model(provider, model):
-            rates = _rates(known, tier, time_ns, usage.input or 0)
+            rates = known.rates(tier, time_ns // _MINUTE_NS, usage.input or 0)
             return _total(usage, rates) if rates.get("input") or rates.get("output") else None
     return None
 
 
 @lru_cache(maxsize=1024)
-def _find_model(provider: str, model: str) -> ModelInfo | None:
+def _find_model(provider: str, model: str) -> _Listing | None:
     if provider in _SELF_HOSTED:
         return None
     vendor = "google" if provider.startswith("gcp.") else _CATALOGUE_PROVIDERS.get(provider, provider.partition(".")[0])
@@ -56,22 +65,34 @@ def _find_model(provider: str, model: str) -> ModelInfo | None:
     # The client may be one vendor's and the model another's, behind a compatible API.
     for provider_id in (vendor, None):
         try:
-            return load_catalogue().find_provider_model(name, None, provider_id, None)[1]
+            return _Listing(load_catalogue().find_provider_model(name, None, provider_id, None)[1])
         except LookupError:
             continue
     return None
 
 
-def _rates(model: ModelInfo, tier: str | None, time_ns: int, input_tokens: int) -> dict[str, float]:
-    # The catalogue's own calculator costs more than the whole rest of a span, so only its rates are used.
-    prices = model.get_prices(datetime.fromtimestamp(time_ns // 10**9, UTC), {"service_tier": tier} if tier else None)
-    rates = {}
-    for unit, price in vars(prices).items():
-        if hasattr(price, "tiers"):
-            price = next((step.price for step in reversed(price.tiers) if input_tokens > step.start), price.base)
-        if price is not None:
-            rates[unit.removesuffix("_mtok")] = float(price)
-    return rates
+class _Listing:
+    """A model's rates. The catalogue's own calculator costs more than all the rest of a span."""
+
+    def __init__(self, model: ModelInfo) -> None:
+        self._model = model
+        self._in_force = lru_cache(maxsize=16)(self._look_up)
+
+    def rates(self, tier: str | None, minute: int, input_tokens: int) -> dict[str, float]:
+        """Prices can depend on the service tier, the date, the time of day and the size of the prompt."""
+        rates, steps = self._in_force(tier, minute)
+        for start, unit, price in steps:
+            if input_tokens > start:
+                rates = rates | {unit: price}
+        return rates
+
+    def _look_up(self, tier: str | None, minute: int) -> tuple[dict[str, float], list[tuple[int, str, float]]]:
+        prices = self._model.get_prices(
+            datetime.fromtimestamp(minute * 60, UTC), {"service_tier": tier} if tier else None
+        )
+        units = {unit.removesuffix("_mtok"): price for unit, price in vars(prices).items() if price is not None}
+        steps = [(step.start, unit, float(step.price)) for unit in units for step in getattr(units[unit], "tiers", ())]
+        return {unit: float(getattr(price, "base", price)) for unit, price in units.items()}, sorted(steps)
 
 
 def _total(usage: Usage, rates: Mapping[str, float]) -> float:

@@ -16,13 +16,15 @@ from otelbridge import span as mapped
 from otelbridge.delivery.outlet import Outlet, Stats, content_outlet, stats_of, with_content_trouble
 from otelbridge.delivery.span_exporter import flush_exporters
 from otelbridge.diagnostics import Tally, contain
-from otelbridge.mapping import MODEL_RUN_TYPES, Mapper, Placement, TraceMapper
-from otelbridge.mapping.prices import load_catalogue
+from otelbridge.mapping import MODEL_RUN_TYPES, Mapper, TraceMapper
+from otelbridge.mapping.prices import load_catalogue_in_background
 from otelbridge.run import Run, assistant_of, thread_of
 from otelbridge.storage.spool import Batch
 
 
 class ProviderTrace:
+    samples_whole_subtrees = False  # the application's sampler may do anything
+
     def __init__(self, route: ProviderRoute) -> None:
         self._route = route
         self._under_application_span: set[Run] = set()
@@ -44,13 +46,13 @@ class ProviderRoute:
         self._mapper = mapper
         self._provider: Any = provider
         self._tracer = provider.get_tracer("otelbridge", schema_url=semconv.SCHEMA_URL)
-        self._catalogue_wanted = False
         self.after_fork()
         self._content: Outlet | None = content_outlet(mapper.settings)
 
     def after_fork(self) -> None:
         self._tally = Tally()
         self._lock = threading.RLock()
+        self._finished: list[tuple[ProviderTrace, Run, Span, bool]] = []
         self._traces: WeakKeyDictionary[ProviderTrace, TraceMapper] = WeakKeyDictionary()
         self._content = None
 
@@ -59,32 +61,27 @@ class ProviderRoute:
 
     def start(self, run: Run, above: Span) -> Span:
         is_model = run.run_type in MODEL_RUN_TYPES
-        if is_model and not self._catalogue_wanted:  # it loads while the model is thinking
-            self._catalogue_wanted = True
-            threading.Thread(target=load_catalogue, name="otelbridge-prices", daemon=True).start()
+        if is_model:
+            load_catalogue_in_background()
         # For a sampler that goes by thread.
         known = None if run.parent_id else self._mapper.identity(thread_of(run), assistant_of(run))
         name, kind = self._mapper.label(run.name), SpanKind.CLIENT if is_model else SpanKind.INTERNAL
         return self._tracer.start_span(name, set_span_in_context(above), kind, known, start_time=run.start_ns)
 
     def finish(self, trace: ProviderTrace, run: Run, span: Span, under_application_span: bool) -> None:
-        ids = span.get_span_context()
-        placement = Placement(ids.trace_id.to_bytes(16), ids.span_id.to_bytes(8), None, under_application_span)
-        try:
-            with self._lock:
-                if (mapper := self._traces.get(trace)) is None:
-                    mapper = self._traces[trace] = self._mapper.trace()
-                result = mapper.map(run, placement)
-                for value in result.whole_values:
-                    self._content = self._content or content_outlet(self._mapper.settings)
-                    if self._content:
-                        self._content.sender.submit(Batch(value, 1))
-        except Exception as error:
-            contain(error)
-            self._tally.drop("internal_error", 1, "a run could not be mapped")
-            span.end()
-        else:
-            self._complete(span, result)
+        with self._lock:
+            self._finished.append((trace, run, span, under_application_span))
+            # The garbage collector can close an abandoned stream in the middle of mapping, and so come back in here.
+            if len(self._finished) > 1:
+                return
+            mapped_runs = []
+            try:
+                for finished in self._finished:
+                    mapped_runs.append((finished[2], self._map(*finished)))
+            finally:
+                self._finished.clear()
+        for each, result in mapped_runs:
+            self._complete(each, result) if result else each.end()
 
     def export(self, span: mapped.Span) -> None:
         """For a span that is no run's, such as feedback."""
@@ -113,6 +110,22 @@ class ProviderRoute:
     def stats(self) -> Stats:
         """Here a span counts as exported once the provider has it."""
         return with_content_trouble(stats_of(self._tally), self._content)
+
+    def _map(self, trace: ProviderTrace, run: Run, span: Span, under_application_span: bool) -> mapped.Span | None:
+        ids = span.get_span_context()
+        try:
+            if (mapper := self._traces.get(trace)) is None:
+                mapper = self._traces[trace] = self._mapper.trace()
+            result = mapper.map(run, (ids.trace_id.to_bytes(16), ids.span_id.to_bytes(8), None, under_application_span))
+            for value in result.whole_values:
+                if content := self._content or content_outlet(self._mapper.settings):
+                    self._content = content
+                    content.sender.submit(Batch(value, 1))
+        except Exception as error:
+            contain(error)
+            self._tally.drop("internal_error", 1, "a run could not be mapped")
+            return None
+        return result
 
     def _complete(self, span: Span, result: mapped.Span) -> None:
         span.update_name(result.name)

@@ -1,4 +1,4 @@
-"""Our own route: finished runs queue up, and a thread maps them straight to protobuf."""
+"""Our own route: finished runs queue up, and are mapped straight to protobuf."""
 
 from __future__ import annotations
 
@@ -15,11 +15,15 @@ from otelbridge.delivery import Delivery, Stats
 from otelbridge.diagnostics import contain, contained
 from otelbridge.ids import span_id_of
 from otelbridge.mapping import Mapper, Placement, TraceMapper
+from otelbridge.mapping.prices import load_catalogue_in_background
 from otelbridge.run import Run, thread_of
 from otelbridge.settings import Sampling
 
-_WAKE_AT = 128  # runs; mapping more at a time would hold the GIL for longer than an event loop likes
-_BACKLOG = 2048  # runs; past this the application maps them itself, which bounds memory and loses nothing
+# Mapping a few runs at a time, on the thread that made them, takes about a millisecond. It costs a third less CPU than
+# mapping each at once, or on another thread, which would hold the GIL just as long.
+_MAP_AT = 32
+_BACKLOG = 2048  # past this many runs, the application waits its turn to map, which bounds memory and loses nothing
+_LONGEST_WAIT = 0.1
 _MOST_UNDECIDED = 1000
 
 
@@ -48,12 +52,13 @@ class RunSpan(NonRecordingSpan):
             above_id = span_id_of(self.run.parent_id)
         elif (above := self.above.get_span_context()).is_valid:
             above_id = above.span_id.to_bytes(8)
-        return Placement(self.trace.id, span_id_of(self.run.id), above_id, self.above is not self.parent)
+        return self.trace.id, span_id_of(self.run.id), above_id, self.above is not self.parent
 
 
 class OwnTrace:
     """Samples by thread. Runs above the one that names the thread wait for the decision."""
 
+    samples_whole_subtrees = True
     id: bytes
     ambient: SpanContext
 
@@ -70,6 +75,8 @@ class OwnTrace:
             sampled = self._decided_at_once()
         else:
             sampled = cast(RunSpan, parent).sampled
+        if run.run_type == "llm":
+            load_catalogue_in_background()
         return RunSpan(self, run, above, parent, self._by_thread(run) if sampled is None else sampled)
 
     def end(self, run: Run, span: Span) -> None:
@@ -147,28 +154,33 @@ class OwnRoute:
 
 
 class _Worker:
+    """Its thread maps what is left when the application goes quiet, and does all that may touch the disk."""
+
     def __init__(self, mapper: Mapper) -> None:
         self._mapper = mapper
-        self.delivery = Delivery(mapper.settings)
+        self._wake = threading.Event()
+        self.delivery = Delivery(mapper.settings, when_ready=self._wake.set)
         self.finished: deque[RunSpan] = deque()
         self._traces: WeakKeyDictionary[OwnTrace, TraceMapper] = WeakKeyDictionary()
-        self._mapping = threading.RLock()
-        self._wake = threading.Event()
+        self._mapping = threading.Lock()
         self._stopped = False
         threading.Thread(target=self._work, name="otelbridge-mapper", daemon=True).start()
 
     def put(self, span: RunSpan) -> None:
         self.finished.append(span)
-        if (waiting := len(self.finished)) >= _BACKLOG:
-            self.map_finished()
-        elif waiting >= _WAKE_AT and not self._wake.is_set():
-            self._wake.set()
+        if (waiting := len(self.finished)) >= _MAP_AT:
+            self.map_finished(patience=_LONGEST_WAIT if waiting >= _BACKLOG else 0)
 
-    def map_finished(self) -> None:
-        with self._mapping:
-            for _ in range(len(self.finished)):
-                if self.finished:  # a signal handler may have emptied it
+    def map_finished(self, patience: float = -1) -> None:
+        """Gives up if another thread is at it for longer than `patience`. That can be this very thread, when the
+        garbage collector closes an abandoned stream in the middle of mapping.
+        """
+        if self._mapping.acquire(timeout=patience):
+            try:
+                for _ in range(len(self.finished)):
                     self._map(self.finished.popleft())
+            finally:
+                self._mapping.release()
 
     def stop(self, deadline: float) -> None:
         self._stopped = True
@@ -187,12 +199,9 @@ class _Worker:
             self.delivery.outlet.tally.drop("internal_error", 1, "a run could not be mapped")
 
     def _work(self) -> None:
-        delay = self._mapper.settings.batch_delay
-        due = time.monotonic() + delay
         while not self._stopped:
-            self._wake.wait(due - time.monotonic())
+            self._wake.wait(self._mapper.settings.batch_delay)
             self._wake.clear()
             self.map_finished()
-            if time.monotonic() >= due:
+            with self._mapping:  # so that the application does not queue up behind a write to the spool
                 contained(self.delivery.send)()
-                due = time.monotonic() + delay

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 from genai_prices import Usage as CatalogueUsage
 
-from otelbridge.mapping.prices import _rates, _total, load_catalogue
+from otelbridge.mapping.prices import _Listing, _total, load_catalogue
 from otelbridge.mapping.usage import Usage
 from tests.support.mapping import NOW_NS, child, mapped
 
@@ -23,7 +23,9 @@ def test_our_arithmetic_agrees_with_the_catalogues_for_every_model(input_tokens)
     for provider in load_catalogue().providers:
         for model in provider.models:
             expected = float(model.calc_price(theirs, provider, genai_request_timestamp=moment).total_price)
-            assert _total(ours, _rates(model, None, NOW_NS, input_tokens)) == pytest.approx(expected), model.id
+            assert _total(ours, _Listing(model).rates(None, NOW_NS // (60 * 10**9), input_tokens)) == pytest.approx(
+                expected
+            ), model.id
             compared += 1
     assert compared > 500
 

@@ -44,13 +44,15 @@ class _Callbacks:
 
     @contained
     def on_retriever_start(self, serialized: Any, query: Any, **event: Any) -> None:
-        claim_call(self._start("retriever", serialized, {"query": query}, event))
+        if opened := self._start("retriever", serialized, {"query": query}, event):
+            claim_call(opened)
 
     @contained
     def on_tool_start(self, serialized: Any, input_str: str, **event: Any) -> None:
         arguments = event.get("inputs")
-        run = self._start("tool", serialized, {"input": input_str} if arguments is None else arguments, event).run
-        run.tool_call_id, run.tool_description = event.get("tool_call_id"), (serialized or {}).get("description")
+        if opened := self._start("tool", serialized, {"input": input_str} if arguments is None else arguments, event):
+            opened.run.tool_call_id = event.get("tool_call_id")
+            opened.run.tool_description = (serialized or {}).get("description")
 
     def on_llm_new_token(self, *chunk: Any, run_id: UUID, **event: Any) -> None:
         if (opened := self._recorder.find(run_id)) and opened.run.first_token_ns is None:
@@ -84,8 +86,11 @@ class _Callbacks:
     def _persist_run(self, run: object) -> None:
         """Required of a tracer, but only the callbacks that we replace call it."""
 
-    def _start(self, run_type: str, serialized: Any, inputs: Any, event: dict[str, Any]) -> OpenRun:
-        run_id, parent_id, metadata = event["run_id"], event.get("parent_run_id"), event.get("metadata") or {}
+    def _start(self, run_type: str, serialized: Any, inputs: Any, event: dict[str, Any]) -> OpenRun | None:
+        run_id, parent_id = event["run_id"], event.get("parent_run_id")
+        if self._recorder.skips(run_id, parent_id):
+            return None
+        metadata = event.get("metadata") or {}
         name = str(event.get("name") or _name_in(serialized or {}))
         run = Run(run_id, run_id, name, run_type, time.time_ns(), parent_id, None, metadata)
         if tags := event.get("tags"):
@@ -99,7 +104,8 @@ class _Callbacks:
         return opened
 
     def _start_model(self, serialized: Any, inputs: Any, event: dict[str, Any]) -> None:
-        opened = self._start("llm", serialized, inputs, event)
+        if (opened := self._start("llm", serialized, inputs, event)) is None:
+            return
         if opened.recorded:
             parameters = event.get("invocation_params") or {}
             if isinstance(wanted := parameters.get("response_format"), type):
@@ -108,7 +114,7 @@ class _Callbacks:
         claim_call(opened)
 
     def _end(self, event: dict[str, Any], outputs: Any, error: BaseException | None = None) -> None:
-        if opened := self._recorder.find(event["run_id"]):
+        if opened := self._recorder.find_to_end(event["run_id"]):
             if event.get("inputs") is not None:  # a streamed chain learns its input last
                 self._recorder.set_inputs(opened, _wrapped("input", event["inputs"]))
             self._recorder.end(opened, outputs, error)

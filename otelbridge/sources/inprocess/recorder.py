@@ -33,6 +33,9 @@ _NO_DEFAULTS: Mapping[str, Json] = {}
 class TraceRoute(Protocol):
     """Where the runs of one trace go."""
 
+    samples_whole_subtrees: bool
+    """True if nothing below an unsampled run can be sampled."""
+
     def start(self, run: Run, above: Span, parent: Span | None) -> Span:
         """`above` is the span to nest under; `parent` is the parent run's, which may be the same."""
 
@@ -100,6 +103,21 @@ class Recorder:
 
     def find(self, run_id: UUID | None) -> OpenRun | None:
         return self._open.get(run_id.int) if run_id else None
+
+    def skips(self, run_id: UUID, parent_id: UUID | None) -> bool:
+        """Below an unsampled run, a run is only another name for that one, so that spans inside are unsampled too."""
+        parent = self._open.get(parent_id.int) if parent_id else None
+        if parent is None or parent.recorded or not parent.route.samples_whole_subtrees:
+            return False
+        self._open[run_id.int] = parent
+        return True
+
+    def find_to_end(self, run_id: UUID) -> OpenRun | None:
+        opened = self._open.get(run_id.int)
+        if opened is None or opened.run.id.int == run_id.int:
+            return opened
+        self._open.pop(run_id.int, None)  # it was skipped
+        return None
 
     def start(self, run: Run, inputs: Any, *, has_callbacks: bool = True) -> OpenRun:
         """Opens a run whose `parent_id` and `metadata` are still as its framework gave them."""

@@ -74,7 +74,7 @@ class Snapshots:
         return plain if type(plain) in _SCALARS else str(plain)
 
     def _list(self, items: list[Any], path: tuple[int, ...]) -> list[Json]:
-        if len(items) < 2 or (live := _fields_of(items)) is None:
+        if not items or (len(items) == 1 and type(items[0]) is not dict) or (live := _fields_of(items)) is None:
             for index, item in enumerate(items):
                 items[index] = self.of(item, path)
             return items
@@ -86,7 +86,8 @@ class Snapshots:
     def _message(self, message: Any, path: tuple[int, ...]) -> Json:
         """Messages are most of what an agent passes round, so only the parts that are recorded are looked into."""
         live = vars(message)
-        if type(copy := self._earlier.get(id(message))) is dict and "response_metadata" in copy:
+        copy = self._earlier.get(id(message))
+        if type(copy) is dict and copy.get("response_metadata") is live["response_metadata"]:
             copy["id"] = live["id"]  # LangGraph gives it one later, and it is not recorded
             if not _changed([copy], [live]):
                 return copy
