@@ -164,3 +164,4 @@ groups:
       - ref: gen_ai.evaluation.score.value
       - ref: gen_ai.evaluation.score.label
       - ref: gen_ai.evaluation.explanation
+      - ref: otelbridge.imported

@@ -1,9 +1,8 @@
 """The `otelbridge` command. A command's module imports its machinery only when it runs, so `--help` is quick."""
 
-import importlib
-import pkgutil
-
 import click
+
+from otelbridge.cli import check, dataset, demo, doctor, feedback, import_, query, serve, ui
 
 
 @click.group()
@@ -12,6 +11,6 @@ def main() -> None:
     """LangChain and LangGraph traces in Jaeger, Tempo or any OTLP backend, and whole threads back out."""
 
 
-for _module in pkgutil.iter_modules(__path__):
-    for _command in getattr(importlib.import_module(f"{__name__}.{_module.name}"), "COMMANDS", ()):
+for _module in (check, dataset, demo, doctor, feedback, import_, query, serve, ui):
+    for _command in _module.COMMANDS:
         main.add_command(_command)

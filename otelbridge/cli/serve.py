@@ -26,7 +26,7 @@ def serve(host: str, port: int, endpoint: str | None, forward: str | None) -> No
     try:
         from otelbridge.sidecar import config, server
     except ModuleNotFoundError as error:
-        raise click.ClickException(f"{error.name} is missing: pip install 'otelbridge[sidecar]'") from error
+        raise click.ClickException(f"{error.name} is missing: install otelbridge with its `sidecar` extra") from error
     settings = export_settings(endpoint)
 
     def announce(url: str) -> None:

@@ -47,7 +47,8 @@ class Mapper:
         """The span, thread and assistant of the latest runs, for feedback to link to."""
         self.label = Memo(partial(self._safe_text, room=_LONGEST_LABEL)).__getitem__
         self.fields = Memo(partial(plain_field, self.masker))
-        self._marks: Attributes = {semconv.IMPORTED: True} if imported else {}
+        self._imported: Attributes = {semconv.IMPORTED: True} if imported else {}
+        self._marks = self._imported.copy()
         if hidden := tuple(part for part in ("inputs", "outputs") if not getattr(settings.capture, part)):
             self._marks[semconv.CONTENT_HIDDEN] = hidden
         self.common_attributes = Memo[tuple[str | None, str | None], Attributes](
@@ -66,15 +67,12 @@ class Mapper:
             attributes[semconv.ASSISTANT_ID] = self.safe_id(assistant)
         return attributes
 
-    def identify(self, attributes: Attributes, thread: str | None, assistant: str | None) -> None:
-        attributes |= self.identity(thread, assistant)
-
     def feedback(
         self, feedback: Feedback, judged: SpanAddress | None, thread: str | None, assistant: str | None
     ) -> Span:
         key = self.label(feedback.key)
         attributes: Attributes = {semconv.FEEDBACK_RUN_ID: str(feedback.run_id), semconv.GEN_AI_EVALUATION_NAME: key}
-        attributes |= self.identity(thread, assistant)
+        attributes |= self.identity(thread, assistant) | self._imported
         if feedback.score is not None:
             attributes[semconv.GEN_AI_EVALUATION_SCORE_VALUE] = float(feedback.score)
         if feedback.label:

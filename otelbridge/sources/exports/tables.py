@@ -56,7 +56,7 @@ def parquet_rows(stream: BinaryIO) -> Iterator[Entry]:
         import pyarrow
         from pyarrow import parquet
     except ModuleNotFoundError:
-        raise BadRecord("reading Parquet needs pyarrow: pip install 'otelbridge[parquet]'") from None
+        raise BadRecord("reading Parquet needs pyarrow: install otelbridge with its `parquet` extra") from None
     pyarrow.set_memory_pool(pyarrow.system_memory_pool())  # its own allocator keeps hundreds of megabytes
     number = 0
     try:
