@@ -14,8 +14,9 @@ from pathlib import Path
 
 from otelbridge.masking import Masker
 from otelbridge.storage.content_store import ContentStore
+from tests.sidecar import harness
 from tests.support import processes
-from tests.support.receiver import Receiver
+from tests.support.receiver import Receiver, wait_until
 from tests.support.workloads import prose
 
 PROTOCOLS = ("http/protobuf", "grpc")
@@ -56,9 +57,9 @@ assert bridge.flush(120)
         with tempfile.TemporaryDirectory() as directory, Receiver(protocol) as receiver:
             process = start(directory, source, receiver)
             process.stdout.readline()
-            receiver.down() if trouble == "down" else setattr(receiver, "status", trouble)
+            receiver.fail(trouble)
             healthy, troubled, grown = json.loads(process.stdout.readline())
-            receiver.up() if trouble == "down" else setattr(receiver, "status", 200)
+            receiver.recover()
             print(file=process.stdin, flush=True)
             processes.finish(process)
             made, arrived = 14 * len(healthy + troubled), len({span.proto.span_id for span in receiver.spans})
@@ -67,9 +68,40 @@ assert bridge.flush(120)
         assert arrived == made
         assert grown < 80
 
-    cases = [(protocol, trouble) for protocol in PROTOCOLS for trouble in ("down", "hang", 429, 503)]
-    with ThreadPoolExecutor(len(cases)) as pool:
-        list(pool.map(one, *zip(*cases, strict=True)))
+    in_every_outage(one)
+
+
+def sidecar_outage(options):
+    """The same outages behind a sidecar, which takes a trace of ten runs every half second."""
+
+    def one(protocol, trouble):
+        with tempfile.TemporaryDirectory() as directory, Receiver(protocol) as receiver:
+            sidecar = harness.Sidecar(Path(directory), OTELBRIDGE_DATA_DIR=directory, **receiver.env).start()
+            try:
+                receiver.fail(trouble)
+                made, until = 0, time.monotonic() + options.minutes * 60
+                while time.monotonic() < until:
+                    root = harness.run("root")
+                    steps = [harness.run(parent=root, outputs={"text": prose(4000, made + n)}) for n in range(9)]
+                    assert sidecar.send(harness.both(root, *steps)).status == 202
+                    made += 10
+                    time.sleep(0.5)
+                receiver.recover()
+                wait_until(lambda: sidecar.metric("spans_exported_total") >= made, timeout=180)
+                megabytes = sidecar.peak_megabytes()
+            finally:
+                sidecar.kill()
+            arrived = len({span.proto.span_id for span in receiver.spans})
+        print(f"{protocol} {trouble}: {arrived}/{made} spans, at most {megabytes:.0f} MB")
+        assert arrived == made
+
+    in_every_outage(one)
+
+
+def in_every_outage(case):
+    outages = [(protocol, trouble) for protocol in PROTOCOLS for trouble in ("down", "hang", 429, 503)]
+    with ThreadPoolExecutor(len(outages)) as pool:
+        list(pool.map(case, *zip(*outages, strict=True)))
 
 
 def exit_time(options):
@@ -158,7 +190,7 @@ def masking(options):
         assert seconds[1] < 25 * seconds[0] + 0.02
 
 
-CASES = {case.__name__: case for case in (masking, exit_time, memory, long_trace, content_store, outage)}
+CASES = {case.__name__: case for case in (masking, exit_time, memory, long_trace, content_store, outage, sidecar_outage)}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

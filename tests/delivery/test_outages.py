@@ -38,13 +38,13 @@ def leave_in_spool(receiver, *runs, **options):
 def test_everything_arrives_once_after_an_outage(receiver, monkeypatch, trouble):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "300" if trouble == "hang" else "10000")
     with otelbridge.instrument() as bridge:
-        receiver.down() if trouble == "down" else setattr(receiver, "status", trouble)
+        receiver.fail(trouble)
         for name in "abc":
             work(name)
             assert not bridge.flush(timeout=0.2)
         wait_until(lambda: bridge.stats()["spooled"] == 3)
         assert "unavailable" in bridge.stats()["problem"]
-        receiver.up() if trouble == "down" else setattr(receiver, "status", 200)
+        receiver.recover()
         assert bridge.flush()
         stats = bridge.stats()
     assert names(receiver) == ["a", "b", "c"]

@@ -5,9 +5,11 @@ import sys
 from pathlib import Path
 
 import pytest
+import urllib3
 
 from tests.support import processes
-from tests.support.receiver import Receiver
+from tests.support.backends import is_listening
+from tests.support.receiver import Receiver, free_port, wait_until
 
 WITH_PROVIDER = """
 from opentelemetry import trace
@@ -59,9 +61,9 @@ def test_a_script_that_just_ends_delivers_its_priced_model_call(receiver, tmp_pa
 
 @pytest.mark.parametrize("trouble", ["down", "hang"])
 def test_exit_does_not_wait_out_an_outage_and_the_next_process_sends_the_rest(receiver, tmp_path, trouble):
-    receiver.down() if trouble == "down" else setattr(receiver, "status", trouble)
+    receiver.fail(trouble)
     processes.run(tmp_path, "otelbridge.instrument(); work('left')", {"OTEL_EXPORTER_OTLP_TIMEOUT": "3600000"})
-    receiver.up() if trouble == "down" else setattr(receiver, "status", 200)
+    receiver.recover()
     processes.run(tmp_path, "otelbridge.instrument(); work('next')", {})
     assert names(receiver) == ["left", "next"]
 
@@ -152,6 +154,54 @@ def test_multiprocessing_workers_and_pools(receiver, tmp_path, method):
     """
     processes.run(tmp_path, source, {})
     assert names(receiver) == ["executor", "pool 1", "pool 2", "pool 3", "process"]
+
+
+def test_a_pre_forking_server(receiver, tmp_path):
+    port = free_port()
+    source = f"""
+        from gunicorn.app.wsgiapp import run
+        otelbridge.instrument()
+        work("preloaded")
+
+        def application(request, start_response):
+            work(request["PATH_INFO"])
+            start_response("200 OK", [])
+            return []
+
+        sys.argv = "gunicorn --preload --workers 3 --max-requests 2 --bind 127.0.0.1:{port} __main__".split()
+        run()
+    """
+    server = processes.start(tmp_path, source, {"HOME": str(tmp_path)})
+    try:
+        wait_until(lambda: is_listening(port))
+        for number in range(9):
+            assert urllib3.request("GET", f"http://127.0.0.1:{port}/{number}", timeout=60).status == 200
+    finally:
+        server.terminate()
+    processes.finish(server)
+    assert names(receiver) == [*(f"/{number}" for number in range(9)), "preloaded"]
+
+
+def test_a_full_disk_is_reported_once_and_leaves_no_partial_file(receiver, tmp_path, data_dir):
+    receiver.status = 503
+    source = """
+        import resource
+        bridge = otelbridge.instrument()
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        for name in "abc":
+            work(name)
+            assert not bridge.flush(0.6)
+        print(flush=True)
+        input()
+        assert bridge.flush(60)
+    """
+    process = processes.start(tmp_path, source, {"PYTHONDONTWRITEBYTECODE": "1"})
+    process.stdout.readline()
+    receiver.status = 200
+    print(file=process.stdin, flush=True)
+    assert processes.finish(process).stderr.count("spool cannot be used") == 1
+    assert names(receiver) == ["a", "b", "c"]
+    assert not list(data_dir.glob("spool/*/*.v1*"))
 
 
 def test_a_child_forked_inside_a_run_stays_in_its_trace(receiver, tmp_path):

@@ -16,6 +16,7 @@ from langgraph.types import interrupt
 from langsmith import traceable
 from pydantic import BaseModel, Field, SecretStr
 
+import otelbridge
 from otelbridge.storage.content_store import ContentStore
 from tests.support.agents import ask, on_thread, pipeline, tool_loop
 from tests.support.model import calls
@@ -221,6 +222,16 @@ def test_no_planted_credential_gets_out(app, model_server, monkeypatch, data_dir
     on_disk = [path.read_bytes() for path in data_dir.rglob("*") if path.is_file()]
     assert any(b"padding" in data for data in on_disk)
     assert b"Zx9" not in b"".join([*app.receiver.payloads, *on_disk, caplog.text.encode()])
+
+
+def test_the_local_store_keeps_values_whole_and_holds_no_credential(model_server, data_dir):
+    with otelbridge.instrument(endpoint="local") as bridge:
+        plant_everywhere("use sk-proj-" + "Zx9" * 12, model_server)
+        (result,) = long_agent(steps=1, result_bytes=300_000)("large")
+        assert bridge.flush()
+    (call,) = [run for run in otelbridge.connect().thread("large").runs if run.name == "read"]
+    assert call.outputs == {"output": result}
+    assert b"Zx9" not in b"".join(path.read_bytes() for path in data_dir.rglob("*") if path.is_file())
 
 
 def test_a_users_mask_function_sees_every_field(app, model_server):

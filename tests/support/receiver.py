@@ -90,6 +90,15 @@ class Receiver:
         if stop:
             stop()
 
+    def fail(self, trouble):
+        """`trouble` is "down", or a value for `status`."""
+        self.down() if trouble == "down" else setattr(self, "status", trouble)
+
+    def recover(self):
+        self.status = 200
+        if self._stop is None:
+            self.up()
+
     def _take(self, payload, headers):
         """Returns the HTTP status and the reply."""
         self.attempts += 1
