@@ -190,7 +190,9 @@ def masking(options):
         assert seconds[1] < 25 * seconds[0] + 0.02
 
 
-CASES = {case.__name__: case for case in (masking, exit_time, memory, long_trace, content_store, outage, sidecar_outage)}
+CASES = {
+    case.__name__: case for case in (masking, exit_time, memory, long_trace, content_store, outage, sidecar_outage)
+}
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -5,6 +5,7 @@ import math
 from otelbridge import semconv
 from otelbridge.mapping.draft import Draft
 from otelbridge.masking import is_secret_name
+from otelbridge.memo import Memo
 from otelbridge.run import FRAMEWORK_KEYS, Json, identifier, thread_key
 
 # Together these leave the convention's own attributes inside an SDK's limit of 128, and the span small.
@@ -13,6 +14,7 @@ _LONGEST_VALUE = 2048
 
 _STRUCTURAL_TAGS = ("graph:step:", "seq:step:", "retry:attempt:")
 _COPIED_ENVIRONMENT = ("LANGSMITH_", "LANGCHAIN_")
+_is_secret = Memo(is_secret_name)
 
 
 def describe_position(draft: Draft) -> None:
@@ -54,7 +56,7 @@ def describe_metadata(draft: Draft) -> None:
 
 def _attribute_value(draft: Draft, key: str, value: Json) -> str | int | float | None:
     """None if the value is too long for an attribute of its own."""
-    if is_secret_name(key):
+    if _is_secret[key]:
         value = draft.masker.value(value, secret=True)
     kind = type(value)
     if kind is bool or (kind is int and abs(value) < 2**63) or (kind is float and math.isfinite(value)):

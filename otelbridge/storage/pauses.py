@@ -41,13 +41,13 @@ class DiskPauses(MemoryPauses):
         try:
             private_file(self._directory / self._name(thread)).write_bytes(b"".join(pause))
             self._sweep_once()
-        except OSError as error:
+        except Exception as error:  # not only OSError: `langgraph dev` raises for disk access on its event loop
             warn("pauses", "cannot record a pause, so another process will not link its resume: %s", error)
 
     def take(self, thread: str, *, resuming: bool) -> SpanAddress | None:
         pause = super().take(thread, resuming=resuming)
         if pause or resuming:
-            with suppress(OSError):
+            with suppress(Exception):
                 path = self._directory / self._name(thread)
                 if len(address := path.read_bytes()) == _ADDRESS_BYTES:
                     pause = SpanAddress(address[:_TRACE_ID_BYTES], address[_TRACE_ID_BYTES:])

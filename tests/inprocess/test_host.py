@@ -13,10 +13,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from uuid import uuid4
 
 import pytest
+from blockbuster import blockbuster_ctx
 from langchain_core.callbacks import CallbackManager
 from langchain_core.language_models import FakeListChatModel
 from langchain_core.runnables import RunnableLambda
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.pregel._loop import PregelLoop
+from langgraph.types import Command, interrupt
 
 import otelbridge
 from otelbridge import diagnostics
@@ -24,7 +27,7 @@ from otelbridge.mapping import TraceMapper
 from otelbridge.run import Run
 from otelbridge.sources.inprocess import recorder
 from tests.support import processes
-from tests.support.agents import pipeline
+from tests.support.agents import on_thread, pipeline
 
 FRAMEWORKS = ("langchain_core", "langgraph", "langsmith")
 
@@ -105,6 +108,18 @@ def test_runs_that_never_end_are_bounded_and_go_out_as_incomplete(app, monkeypat
     for _ in range(25):
         CallbackManager.configure().on_chain_start(None, {}, run_id=uuid4(), name="forgotten")
     assert [span.outcome for span in app.spans()] == ["incomplete"] * 15
+
+
+async def test_nothing_is_lost_where_blocking_calls_raise_as_under_langgraph_dev(app):
+    async def ask(state):
+        interrupt("?")
+
+    graph = pipeline(ask, checkpointer=InMemorySaver())
+    with blockbuster_ctx():
+        for thread in range(20):
+            await graph.ainvoke({"x": 1}, on_thread(thread))
+            await graph.ainvoke(Command(resume=1), on_thread(thread))
+    assert [len(root.proto.links) for root in app.spans().roots] == [0, 1] * 20
 
 
 def test_importing_is_light_and_the_core_needs_no_langchain(tmp_path, receiver):
