@@ -18,13 +18,13 @@ MASK = "[REDACTED]"
 
 _TOKENS = "|".join(
     [
-        r"sk-[\w-]{20,}",  # OpenAI, Anthropic, OpenRouter and others
+        r"sk-(?:[\w-]{20,}|[A-Za-z0-9]{16,})",  # OpenAI, Anthropic, OpenRouter and others
         r"[sr]k_(?:live|test)_\w{16,}",  # Stripe
         r"lsv2_(?:pt|sk)_\w{16,}|ls__[0-9a-f]{32}",  # LangSmith
         r"(?:AKIA|ASIA)[0-9A-Z]{16}",  # AWS
         r"AIza[\w-]{35}|ya29\.[\w-]{20,}",  # Google
         r"gh[pousr]_[A-Za-z0-9]{30,}|github_pat_\w{22,}|glpat-[\w-]{20,}",
-        r"xox[abeprs]-[\w-]{10,}",  # Slack
+        r"xox[abeprs]-[\w-]{10,}|hooks\.slack\.com/services/[\w/]{20,}",  # Slack
         r"(?:hf|gsk|r8|npm|whsec|pcsk|glsa)_[A-Za-z0-9]{30,}",
         r"(?:xai|pplx|nvapi|pypi|tvly|tvly-dev|tvly-prod)-[A-Za-z0-9]{24}[\w-]*",
         r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",  # JWT
@@ -35,9 +35,10 @@ _PEM = rf"-----BEGIN {_PEM_LABEL}(?:(?:[^-]|-[^-])*-----END {_PEM_LABEL}|(?:(?:\
 _URL_USER = r"""://[^\s/:@"']*:"""
 _URL_PASSWORD = r"""[^\s/"']+"""
 _NAMES = (
-    r"(?i:(?:api|access|secret|private|account|subscription|signing|encryption)[_ -]?key"
-    r"|secret|passw(?:or)?d|passphrase|authorization|cookie|credentials?|token)"
+    r"(?i:(?:api|access|secret|private|account|subscription|signing|encryption)[_ -]?keys?"
+    r"|secrets?|passw(?:or)?ds?|pwd|passphrase|authorization|cookie|credentials?|token)"
 )
+_HEADERS = r"(?i:(?:proxy-)?authorization|(?:x-(?:goog-)?)?api-key|(?:set-)?cookie)"
 _ASSIGNED = rf"""{_NAMES}\\*["']?[ \t]*[:=][ \t]*"""
 
 # Each alternative has one group: the secret.
@@ -54,7 +55,7 @@ _SECRET = re2.compile(
             rf'{_ASSIGNED}\\+"([^"\\\n]+)',
             rf"{_ASSIGNED}b?'([^'\n]+)'",
             rf"""{_NAMES}=([^\s&;,"'\\<>(){{}}\[\]]+[(\[]?)""",
-            rf"""{_NAMES}(?:: | = )([^\s"'\\,;]{{5,}}\d[^\s"'\\,;]*|[^\s"'\\,;]*\d[^\s"'\\,;]{{5,}})""",
+            rf"""{_NAMES}(?:: | = )([^\s"'\\,;]{{5,}}\d[^\s"'\\,;]*|[^\s"'\\,;]*\d[^\s"'\\,;]{{5,}}|\w{{16,}})""",
         ]
     ).encode()
 )
@@ -65,11 +66,12 @@ _latin1 = re2.Options()
 _latin1.encoding = re2.Options.Encoding.LATIN1
 _SUSPECT = re2.compile(
     rf"""{_TOKENS}|PRIVATE KEY|{_URL_USER}{_URL_PASSWORD}@|(?i:bearer) |otelbridge\.(?:ref|cut)"|"""
-    rf"""{_NAMES}\\*["']?(?:\s|\\+t)*[:=]""".encode(),
+    rf"""{_NAMES}\\*["']?(?:\s|\\+t)*[:=]|"{_HEADERS}",""".encode(),
     _latin1,
 )
 
 _SECRET_NAME = re.compile(rf"{_NAMES}\Z")
+_SECRET_HEADER = re.compile(_HEADERS)  # in a list of names and values
 _ORDINARY_TOKEN = re.compile(
     r"(?i)(?:page|next|continuation|sync|first|last|new|per|max|num|start|stop|end|[be]os|pad|unk|sep|cls|mask)"
     r"[_-]?token\Z"
@@ -84,8 +86,13 @@ _LONGEST_INT_BITS = 14_000  # Python refuses to print much more
 
 
 def is_secret_name(key: str) -> bool:
-    ending = key[-40:]
+    ending = "" if key in ("PWD", "OLDPWD") else key[-40:]
     return bool(_SECRET_NAME.search(ending)) and not _ORDINARY_TOKEN.search(ending)
+
+
+def may_hold_secret(data: bytes) -> bool:
+    """False if masking would leave these bytes, as text or as JSON, as they are."""
+    return _SUSPECT.search(data) is not None
 
 
 class Masker:
@@ -117,13 +124,15 @@ class Masker:
 
     def suspects(self, encoded: bytes) -> bool:
         """False if masking would leave this JSON as it is."""
-        return self._custom is not None or _SUSPECT.search(encoded) is not None
+        return self._custom is not None or may_hold_secret(encoded)
 
     def value(self, value: Json, *, escape: bool = False, secret: bool = False) -> Json:
         """A masked copy. Under a `secret` name, every string and number goes."""
         if isinstance(value, str):
             return MASK if secret and value else self.text(value)
         if isinstance(value, list | tuple):
+            if len(value) == 2 and isinstance(value[0], str) and _SECRET_HEADER.fullmatch(value[0]):
+                return [value[0], self.value(value[1], escape=escape, secret=True)]
             return [self.value(item, escape=escape, secret=secret) for item in value]
         if isinstance(value, dict):
             return self._object(value, escape, secret and not _is_schema(value))
@@ -157,7 +166,8 @@ def _mask_secrets(text: bytes) -> bytes:
     for match in _SECRET.finditer(text):
         start, end = match.span(match.lastindex)
         name = text[max(match.start() - 20, 0) : match.start() + len("token")].decode(errors="ignore")
-        if not _NOT_A_SECRET.fullmatch(text, start, end) and not _ORDINARY_TOKEN.search(name):
+        is_directory = text.startswith(b"PWD=/", match.start())
+        if not (_NOT_A_SECRET.fullmatch(text, start, end) or _ORDINARY_TOKEN.search(name) or is_directory):
             pieces += [text[position:start], MASK.encode()]
             position = end
     return b"".join([*pieces, text[position:]])

@@ -141,7 +141,7 @@ ODD_VALUES = {
     "nan": (lambda: [float("nan"), float("inf"), 1.5], [None, None, 1.5]),
     "big integer": (lambda: 10**40, 10**40),
     "enormous integer": (lambda: 1 << 100_000, "<integer of 100001 bits>"),
-    "bytes": (lambda: [b"text", b"\xff\x00"], ["text", "/wA="]),
+    "bytes": (lambda: [b"text", b"\xff\x00", b"\xffpassword=a"], ["text", "/wA=", "[REDACTED]"]),
     "cycle": (cycle, {"name": "loop", "self": "<cycle>"}),
     "keys": (
         lambda: {1: "a", None: "b", (1, 2): "c", "\ud800": "d"},

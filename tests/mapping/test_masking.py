@@ -28,6 +28,9 @@ CREDENTIALS = [
     '{"client_secret": "<Zx9\\"Zx9>", "max_tokens": 5}',
     '{\\"access_token\\": \\"<Zx9>\\"}',
     "password: <Zx9Zx9Zx9>",
+    "password: <correcthorsebattery>",
+    "Server=db;Pwd=<Zx9!>;",
+    "https://<hooks.slack.com/services/T000/B000/Zx9Zx9Zx9Zx9Zx9>",
     f"<-----BEGIN RSA PRIVATE KEY-----\n{SECRET}\nZx9=\n-----END RSA PRIVATE KEY----->",
     f"<-----BEGIN PRIVATE KEY-----\n{SECRET}>",
 ]
@@ -39,7 +42,7 @@ ORDINARY = [
     "https://shop.test:8443/users/me@example.test?next_page_token=abc123&max_tokens=50",
     "client = Client(api_key=os.environ['KEY'], token=None)",
     '{"max_tokens": 100, "next_page_token": "abc123", "token_usage": {"total_tokens": 5}}',
-    "密码是什么 🔑",
+    "密码是什么 🔑 PWD=/srv/app",
 ]
 
 
@@ -60,7 +63,7 @@ def test_ordinary_text_ids_and_hashes_are_left_alone(text):
 
 
 def test_values_are_masked_by_the_name_they_go_under():
-    secret = {"api_key": "a", "X-Api-Key": "a", "Authorization": "a", "dbPassword": 1234, "token": "a"}
+    secret = {"api_key": "a", "X-Api-Key": "a", "Authorization": "a", "dbPassword": 1234, "token": "a", "pwd": "a"}
     kept = {
         "max_tokens": 5,
         "password": None,
@@ -73,6 +76,11 @@ def test_values_are_masked_by_the_name_they_go_under():
     assert json.loads(masker.json(secret | kept | nested)) == (
         dict.fromkeys(secret, MASK) | kept | {"credentials": {"type": MASK, "values": [MASK]}}
     )
+
+
+def test_headers_given_as_pairs():
+    headers = [["X-Api-Key", "a"], ["accept", "a"], ["password", "email"]]
+    assert json.loads(masker.json(headers)) == [["X-Api-Key", MASK], *headers[1:]]
 
 
 FRAGMENTS = st.sampled_from(

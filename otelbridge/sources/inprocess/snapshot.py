@@ -13,21 +13,25 @@ from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
 from itertools import compress, count
-from operator import ne
+from operator import attrgetter, ne
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
+from otelbridge.masking import MASK, may_hold_secret
 from otelbridge.run import Json
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 100
+_RECENT = 8
 _LARGEST_ARRAY = 100_000
 _MESSAGE_CONTENT = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls", "artifact")
 
 # Values that share or contain each other can unfold without end. Only depth makes that possible, so only it is counted.
 _SHALLOW = 6
 _MOST_DEEP_CONTAINERS = 1_000_000
+
+_fields = attrgetter("__dict__")
 
 
 class Snapshots:
@@ -101,19 +105,20 @@ class Snapshots:
 def _fields_of(items: list[Any]) -> list[Any] | None:
     """What to compare with earlier copies, if the items are dicts or Pydantic models."""
     kind: Any = type(items[0])
+    if kind is dict or _unwrapper(kind) not in (vars, _model_fields):
+        return items if kind is dict else None
     try:
-        return items if kind is dict else list(map(vars, items)) if _unwrapper(kind) in (vars, _model_fields) else None
-    except TypeError:
+        return list(map(_fields, items))
+    except AttributeError:
         return None
 
 
 def _changed(copies: list[Json], live: list[Any]) -> Sequence[int]:
+    settled = max(len(live) - _RECENT, 0)  # as a rule only the last few are new, and C compares the rest at once
     try:
-        if copies == live:
-            return ()
-        if copies[:-1] == live[:-1]:  # as a rule, only the last one is new
-            return (len(live) - 1,)
-        return list(compress(count(), map(ne, copies, live)))
+        start = settled if settled and copies[:settled] == live[:settled] else 0
+        copies, recent = copies[start:], live[start:]
+        return () if copies == recent else list(compress(count(start), map(ne, copies, recent)))
     except Exception:  # arrays refuse to be compared
         return range(len(live))
 
@@ -141,16 +146,16 @@ def _unwrapper(kind: type) -> Callable[[Any], Any]:
 
 
 def _model_fields(model: Any) -> dict[str, Any]:
-    fields: dict[str, Any] = vars(model)
+    fields = {name: value for name, value in vars(model).items() if name[0] != "_"}  # less its cached properties
     return fields | extra if (extra := getattr(model, "__pydantic_extra__", None)) else fields
 
 
 def _bytes(value: bytes) -> str:
-    """Text stays text, where the masker can see it."""
+    """Text stays text, where the masker can see it. It could not see into base64."""
     try:
         return bytes(value).decode()
     except UnicodeDecodeError:
-        return base64.b64encode(value).decode()
+        return MASK if may_hold_secret(bytes(value)) else base64.b64encode(value).decode()
 
 
 def _array(array: Any) -> Any:
