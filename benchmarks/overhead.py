@@ -19,7 +19,8 @@ from tests.support.receiver import Receiver
 
 PEERS = ["openinference", "openllmetry", "langfuse", "langsmith"]
 HEADLINE = ["idle_handler", "otelbridge_unsampled", "otelbridge", "otelbridge_provider", "official", *PEERS]
-WIDE = ["idle_handler", "otelbridge", "otelbridge_grpc", "otelbridge_local", "openinference", "langsmith"]
+WIDE = ["otelbridge", "otelbridge_grpc", "otelbridge_local", "openinference", "langsmith"]
+RECORD_LESS = ["idle_handler", "otelbridge_unsampled", "otelbridge_local", "official"]  # or not to the receiver
 # Turns a round, and runs a turn.
 HEADLINE_WORKLOADS = {"chat": (100, 14), "deep": (5, 204)}
 WIDE_WORKLOADS = {
@@ -89,6 +90,8 @@ def compare(tracers, workloads, repeats):
         for name, found in best.items():
             found |= {"us": found["us"] - base["us"], "peak_mb": found["peak_mb"] - base["peak_mb"]}
             print(f"{name:22}{found['us']:10.0f}{found['bytes']:10.0f}{found['spans']:11.2f}{found['peak_mb']:10.0f}")
+        if short := [name for name in best if name not in RECORD_LESS and best[name]["spans"] < 1]:
+            print(f"NOT EVERY RUN ARRIVED from {', '.join(short)}")
         figures[workload] = best
     return figures
 

@@ -1,6 +1,7 @@
 """Each tracer, switched on with its defaults and pointed at a receiver. Each function returns how to flush it."""
 
 import os
+import time
 
 
 def _provider(url):
@@ -10,8 +11,9 @@ def _provider(url):
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
     provider = TracerProvider()
-    # A queue that drops nothing, so that every tool pays for every run.
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(f"{url}/v1/traces"), max_queue_size=1_000_000))
+    # With the default queue and batch sizes, the peers lose runs of the deep workload and so do not pay for them.
+    exporter = OTLPSpanExporter(f"{url}/v1/traces")
+    provider.add_span_processor(BatchSpanProcessor(exporter, max_queue_size=1_000_000, max_export_batch_size=128))
     trace.set_tracer_provider(provider)
     return provider
 
@@ -105,4 +107,9 @@ def langsmith(url):
     provider = _provider(url)
     from langchain_core.tracers.langchain import get_client
 
-    return lambda: (get_client().flush(), provider.force_flush())
+    def flush():
+        get_client().flush()
+        time.sleep(1)  # its thread may still hold runs that it has taken off the queue
+        provider.force_flush()
+
+    return flush

@@ -48,6 +48,8 @@ class TraceContent:
 
     def begin(self, span_key: str, attributes: Attributes) -> None:
         self.layout.begin(span_key, attributes)
+        if self._new_lists or self._new_values:  # left by a span that failed, and was not exported
+            self._new_lists, self._new_values = [], {}
         self.renew_budget()
 
     def renew_budget(self) -> None:

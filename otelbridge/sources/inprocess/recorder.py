@@ -93,7 +93,7 @@ def current_run() -> OpenRun | None:
 
 
 class Recorder:
-    """Called from any thread. It takes no lock, so a signal handler can use it too."""
+    """Called from any thread. It needs no lock, as each change is one operation on a dict."""
 
     def __init__(self, settings: Settings, open_trace: Callable[[], TraceRoute]) -> None:
         self._settings = settings
