@@ -6,7 +6,6 @@ import sys
 STEPS = {
     "import otelbridge": "import otelbridge",
     "instrument()": "bridge = otelbridge.instrument(endpoint='http://127.0.0.1:9')",
-    "loading the prices": "from otelbridge.mapping.prices import load_catalogue; load_catalogue()",
 }
 PROGRAM = f"""
 import time, psutil, langgraph.graph, langchain_core.language_models.chat_models

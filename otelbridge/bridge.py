@@ -17,6 +17,7 @@ from otelbridge.delivery.outlet import EXIT_SECONDS, Stats, stats_of
 from otelbridge.diagnostics import Tally, contained
 from otelbridge.lifecycle import Lifecycle
 from otelbridge.mapping import Mapper
+from otelbridge.mapping.prices import load_catalogue
 from otelbridge.routes.own_delivery import OwnRoute
 from otelbridge.run import assistant_of, thread_of
 from otelbridge.settings import ATTRIBUTE_LIMIT, Prices, SettingError, Settings, load_settings
@@ -138,6 +139,7 @@ class Bridge:
 
     def _install(self) -> None:
         if self._routes:
+            load_catalogue()
             patches.install(self._recorder, self._undo)
             _lifecycle.watch(self.shutdown, self._after_fork, self._undo)
 

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Mapping
-from contextlib import suppress
 from datetime import UTC, datetime
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from otelbridge.mapping.usage import Usage
@@ -21,25 +18,12 @@ _CATALOGUE_PROVIDERS = {"aws.bedrock": "aws", "x_ai": "x-ai", "mistral_ai": "mis
 _SELF_HOSTED = frozenset({"ollama", "huggingface", "llamacpp", "vllm", "gpt4all"})
 _MINUTE_NS = 60 * 10**9
 
-# A child forked in the middle of the import would wait for it for ever.
-_loading = threading.RLock()
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release)
-
 
 def load_catalogue() -> DataSnapshot:
-    """The first call can take a third of a second."""
-    with _loading:
-        from genai_prices.data_snapshot import get_snapshot
+    """Call at start-up. Later, another thread could meet a module that this imports while it is half loaded."""
+    from genai_prices.data_snapshot import get_snapshot
 
-        return get_snapshot()
-
-
-@cache
-def load_catalogue_in_background() -> None:
-    """Call when a model call starts, so that the prices load while the application waits for it."""
-    with suppress(RuntimeError):  # no thread can start at exit
-        threading.Thread(target=load_catalogue, name="otelbridge-prices", daemon=True).start()
+    return get_snapshot()
 
 
 def cost_of(

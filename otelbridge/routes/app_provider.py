@@ -17,7 +17,6 @@ from otelbridge.delivery.outlet import Outlet, Stats, content_outlet, stats_of, 
 from otelbridge.delivery.span_exporter import flush_exporters
 from otelbridge.diagnostics import Tally, contain
 from otelbridge.mapping import MODEL_RUN_TYPES, Mapper, TraceMapper
-from otelbridge.mapping.prices import load_catalogue_in_background
 from otelbridge.run import Run, assistant_of, thread_of
 from otelbridge.storage.spool import Batch
 
@@ -60,12 +59,10 @@ class ProviderRoute:
         return ProviderTrace(self)
 
     def start(self, run: Run, above: Span) -> Span:
-        is_model = run.run_type in MODEL_RUN_TYPES
-        if is_model:
-            load_catalogue_in_background()
         # For a sampler that goes by thread.
         known = None if run.parent_id else self._mapper.identity(thread_of(run), assistant_of(run))
-        name, kind = self._mapper.label(run.name), SpanKind.CLIENT if is_model else SpanKind.INTERNAL
+        name = self._mapper.label(run.name)
+        kind = SpanKind.CLIENT if run.run_type in MODEL_RUN_TYPES else SpanKind.INTERNAL
         return self._tracer.start_span(name, set_span_in_context(above), kind, known, start_time=run.start_ns)
 
     def finish(self, trace: ProviderTrace, run: Run, span: Span, under_application_span: bool) -> None:

@@ -15,7 +15,6 @@ from otelbridge.delivery import Delivery, Stats
 from otelbridge.diagnostics import contain, contained
 from otelbridge.ids import span_id_of
 from otelbridge.mapping import Mapper, Placement, TraceMapper
-from otelbridge.mapping.prices import load_catalogue_in_background
 from otelbridge.run import Run, thread_of
 from otelbridge.settings import Sampling
 
@@ -75,8 +74,6 @@ class OwnTrace:
             sampled = self._decided_at_once()
         else:
             sampled = cast(RunSpan, parent).sampled
-        if run.run_type == "llm":
-            load_catalogue_in_background()
         return RunSpan(self, run, above, parent, self._by_thread(run) if sampled is None else sampled)
 
     def end(self, run: Run, span: Span) -> None:
@@ -184,9 +181,8 @@ class _Worker:
 
     def stop(self, deadline: float) -> None:
         self._stopped = True
-        timeout = deadline - time.monotonic()
-        self.map_finished()  # a short script loads the prices only now, which must not use up the time for sending
-        self.delivery.shutdown(max(deadline - time.monotonic(), timeout * 2 / 3))
+        self.map_finished()
+        self.delivery.shutdown(deadline - time.monotonic())
         self._wake.set()
 
     def _map(self, span: RunSpan) -> None:

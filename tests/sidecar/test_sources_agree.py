@@ -54,6 +54,7 @@ def test_the_three_sources_agree(serve, receiver, model_server, tmp_path):
             agent.invoke(ask("Plan a trip."), config)
             with pytest.raises(LookupError):
                 agent.invoke(Command(resume=True), config)
+        client.tracing_queue.join()  # older clients leave this out of a flush
         client.flush()
         sidecar.stop()
 
