@@ -45,7 +45,6 @@ def sidecar_of(tmp_path):
         sidecar = Sidecar(tmp_path, f"--endpoint={place.endpoint}", OTEL_SERVICE_NAME=place.service).start()
         try:
             yield (client := langsmith.Client(api_url=sidecar.url, api_key="unused"))
-            client.tracing_queue.join()  # older clients leave this out of a flush
             client.flush()
             sidecar.stop()
         finally:

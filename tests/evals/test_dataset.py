@@ -19,7 +19,7 @@ from otelbridge.evals.subjects import Selection
 from otelbridge.query import RunFilter
 from tests.query.conversations import MINUTE, ago, feedback_on, llm, run_id, spans_of, step, turn
 from tests.query.conversations import tool as tool_step
-from tests.support.agents import ask, book_trip, on_thread, pipeline, tool_loop, weather
+from tests.support.agents import ask, book_trip, needs_recent_frameworks, on_thread, pipeline, tool_loop, weather
 from tests.support.model import calls
 from tests.support.workloads import long_agent
 
@@ -113,6 +113,7 @@ def test_a_later_turn_brings_its_history_and_matches_in_agentevals(backend, conv
 
 
 @pytest.mark.parametrize("level", ["step", "turn", "thread"])
+@needs_recent_frameworks  # older ones send a tool's arguments as their repr
 def test_the_sidecar_gives_the_same_examples(local, converse, exported, model_server, sidecar_of, level):
     converse(local, "in process", "Weather?", "And tomorrow?")
     model_server.requests.clear()  # the ids of tool calls start again

@@ -11,7 +11,7 @@ from langsmith._internal._serde import dumps_json
 import otelbridge
 from otelbridge.cli import main
 from tests.sidecar.harness import comparable
-from tests.support.agents import ask, book_trip, on_thread, tool_loop, weather
+from tests.support.agents import ask, book_trip, needs_recent_frameworks, on_thread, tool_loop, weather
 from tests.support.model import calls
 from tests.support.receiver import Receiver
 
@@ -40,6 +40,7 @@ def essentials(spans):
     return described
 
 
+@needs_recent_frameworks  # older ones send a tool's arguments as their repr
 def test_the_three_sources_agree(serve, receiver, model_server, tmp_path):
     model_server.script = [calls((name, {"city": "Paris"})) for name in ("weather", "book_trip", "broken")]
     agent, collected = (
@@ -54,7 +55,6 @@ def test_the_three_sources_agree(serve, receiver, model_server, tmp_path):
             agent.invoke(ask("Plan a trip."), config)
             with pytest.raises(LookupError):
                 agent.invoke(Command(resume=True), config)
-        client.tracing_queue.join()  # older clients leave this out of a flush
         client.flush()
         sidecar.stop()
 
