@@ -7,11 +7,12 @@ workload untraced. The receiver is in this process, and counts what arrives.
 import argparse
 import json
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -22,19 +23,19 @@ HEADLINE = ["idle_handler", "otelbridge_unsampled", "otelbridge", "otelbridge_pr
 WIDE = ["otelbridge", "otelbridge_grpc", "otelbridge_local", "openinference", "langsmith"]
 RECORD_LESS = ["idle_handler", "otelbridge_unsampled", "otelbridge_local", "official"]  # or not to the receiver
 # Turns a round, and runs a turn.
-HEADLINE_WORKLOADS = {"chat": (100, 14), "deep": (5, 204)}
+HEADLINE_WORKLOADS = {"chat": (40, 14), "deep": (2, 204)}
 WIDE_WORKLOADS = {
-    "chat_async": (50, 14),
-    "create_agent": (15, 43),
-    "chinese": (15, 54),
-    "pydantic_state": (15, 54),
-    "streamed": (10, 1),
-    "rag": (40, 10),
-    "fan_out": (4, 203),
-    "traceable_only": (60, 10),
+    "chat_async": (25, 14),
+    "create_agent": (6, 43),
+    "chinese": (6, 54),
+    "pydantic_state": (6, 54),
+    "streamed": (4, 1),
+    "rag": (15, 10),
+    "fan_out": (2, 203),
+    "traceable_only": (30, 10),
 }
 SCALING_WORKLOADS = {"deep": (10, 204), "deep_400": (1, 2004)}
-ROUNDS = 3
+ROUNDS = 7
 
 
 def measure_here(tracer, workload, turns, url):
@@ -48,7 +49,7 @@ def measure_here(tracer, workload, turns, url):
             turn({"configurable": {"thread_id": f"thread-{number}"}, "recursion_limit": 10_000})
         flush()
         seconds.append(time.process_time() - started)
-    peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    peak_mb = int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
     print(json.dumps({"seconds": min(seconds[1:]), "peak_mb": peak_mb}))  # the first round only warms up
 
 

@@ -109,7 +109,7 @@ def langsmith(url):
 
     def flush():
         get_client().flush()
-        time.sleep(1)  # its thread may still hold runs that it has taken off the queue
+        time.sleep(0.6)  # its thread may still hold runs that it has taken off the queue
         provider.force_flush()
 
     return flush

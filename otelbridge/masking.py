@@ -64,11 +64,12 @@ _NOT_A_SECRET = re.compile(rb"[\w.]+[(\[]|None|null|true|false|True|False")  # c
 # A superset of the above that also holds inside encoded JSON. Most values pass it and are never walked.
 _latin1 = re2.Options()
 _latin1.encoding = re2.Options.Encoding.LATIN1
-_SUSPECT = re2.compile(
+_SUSPECT = re2.Set.SearchSet(_latin1)  # a set of one, as it builds no match object
+_SUSPECT.Add(
     rf"""{_TOKENS}|PRIVATE KEY|{_URL_USER}{_URL_PASSWORD}@|(?i:bearer) |otelbridge\.(?:ref|cut)"|"""
-    rf"""{_NAMES}\\*["']?(?:\s|\\+t)*[:=]|"{_HEADERS}",""".encode(),
-    _latin1,
+    rf"""{_NAMES}\\*["']?(?:\s|\\+t)*[:=]|"{_HEADERS}",""".encode()
 )
+_SUSPECT.Compile()
 
 _SECRET_NAME = re.compile(rf"{_NAMES}\Z")
 _SECRET_HEADER = re.compile(_HEADERS)  # in a list of names and values
@@ -92,7 +93,7 @@ def is_secret_name(key: str) -> bool:
 
 def may_hold_secret(data: bytes) -> bool:
     """False if masking would leave these bytes, as text or as JSON, as they are."""
-    return _SUSPECT.search(data) is not None
+    return bool(_SUSPECT.Match(data))
 
 
 class Masker:
@@ -105,7 +106,7 @@ class Masker:
 
     def text(self, text: str) -> str:
         encoded = text.encode(errors="backslashreplace")
-        text = (_mask_secrets(encoded) if _SUSPECT.search(encoded) else encoded).decode()
+        text = (_mask_secrets(encoded) if _SUSPECT.Match(encoded) else encoded).decode()
         if self._custom is None or text in _STRUCTURE:
             return text
         try:

@@ -14,6 +14,7 @@ Outcome: TypeAlias = Literal["success", "error", "interrupted", "cancelled", "in
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
 
+STRUCTURAL_TAGS = ("graph:step:", "seq:step:", "retry:attempt:")
 FRAMEWORK_KEYS = frozenset(
     {
         *("thread_id", "assistant_id", "graph_id", "checkpoint_id", "checkpoint_ns", "usage_metadata", "lc_versions"),

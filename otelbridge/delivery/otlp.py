@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import lru_cache
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import InstrumentationScope
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.trace.v1 import trace_pb2 as proto
 
 from otelbridge import semconv
@@ -19,6 +19,7 @@ _REMEMBERED_LENGTH, _MOST_REMEMBERED = 160, 4096
 _SCOPE = proto.ScopeSpans(scope=InstrumentationScope(name="otelbridge"), schema_url=semconv.SCHEMA_URL)
 _SCOPE_HEAD = _SCOPE.SerializeToString()
 
+_SPANS_FIELD = proto.ScopeSpans.SPANS_FIELD_NUMBER
 _IDS_AND_TIMES = struct.Struct("<2s16s2s8scQcQ")
 _TRACE_HEAD = proto.Span(trace_id=bytes(16)).SerializeToString()[:-16]
 _SPAN_HEAD = proto.Span(span_id=bytes(8)).SerializeToString()[:-8]
@@ -60,7 +61,7 @@ def encode_span(span: Span) -> bytes:
     ]
     if span.error is not None or span.link:
         parts.append(_encode_status_and_link(span))
-    return _field(proto.ScopeSpans.SPANS_FIELD_NUMBER, b"".join(parts))
+    return _field(_SPANS_FIELD, b"".join(parts))
 
 
 def encode_resource(attributes: Mapping[str, AttributeValue]) -> bytes:
@@ -116,7 +117,9 @@ def _encode_status_and_link(span: Span) -> bytes:
 @lru_cache(maxsize=_MOST_REMEMBERED)
 def _string_head(key: str, size: int) -> bytes:
     """What goes before any text of this size."""
-    return _holding({key: " " * size}).SerializeToString()[: -size or None]
+    head = _field_head(AnyValue.STRING_VALUE_FIELD_NUMBER, size)
+    head = KeyValue(key=key).SerializeToString() + _field_head(KeyValue.VALUE_FIELD_NUMBER, len(head) + size) + head
+    return _field_head(proto.Span.ATTRIBUTES_FIELD_NUMBER, len(head) + size) + head
 
 
 def _holding(attributes: Mapping[str, AttributeValue]) -> proto.Span:
@@ -141,8 +144,13 @@ def _holding(attributes: Mapping[str, AttributeValue]) -> proto.Span:
 
 def _field(number: int, payload: bytes) -> bytes:
     """Nests bytes that are encoded already, which the protobuf library could do only by parsing them again."""
-    head, size = [number << 3 | 2], len(payload)
+    return _field_head(number, len(payload)) + payload
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED)
+def _field_head(number: int, size: int) -> bytes:
+    head = [number << 3 | 2]
     while size > 0x7F:
         head.append(size & 0x7F | 0x80)
         size >>= 7
-    return bytes([*head, size]) + payload
+    return bytes([*head, size])

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from uuid import UUID
 
 from otelbridge.mapping.messages import as_text
@@ -55,12 +56,8 @@ class Lineage:
             thread, assistant = thread or _only(below.threads), assistant or _only(below.assistants)
             siblings.has_usage |= below.has_usage
 
-        role, attempt, outcome = None, 1, run.outcome
-        for tag in run.tags:
-            if tag.startswith("graph:step:") and "langgraph_node" in run.metadata:
-                role = "node"
-            elif tag.startswith("retry:attempt:") and (number := tag.rpartition(":")[2][:9]).isdecimal():
-                attempt = int(number)
+        has_step_tag, attempt = _read_tags(tuple(run.tags)) if run.tags else (False, 1)
+        role, outcome = "node" if has_step_tag and "langgraph_node" in run.metadata else None, run.outcome
         is_called_task = _is_called_task(run)
         if role == "node" or (is_called_task and run.parent and _task_of(run) != _task_of(run.parent)):
             role = "node"
@@ -88,6 +85,13 @@ class Lineage:
         if task[1] and node.outcome in ("error", "cancelled"):  # an attempt that timed out was cancelled
             self._failures[task] = attempt
         return attempt
+
+
+@lru_cache(maxsize=1024)
+def _read_tags(tags: tuple[str, ...]) -> tuple[bool, int]:
+    """Whether LangGraph tagged the run as a node, and which attempt LangChain tagged it as."""
+    attempts = [tag.removeprefix("retry:attempt:")[:9] for tag in tags if tag.startswith("retry:attempt:")]
+    return any(tag.startswith("graph:step:") for tag in tags), int(next(filter(str.isdecimal, reversed(attempts)), 1))
 
 
 def _only(ids: frozenset[str]) -> str | None:

@@ -1,18 +1,19 @@
 """Metadata and tags as attributes, less what other attributes already say."""
 
 import math
+from functools import lru_cache
 
 from otelbridge import semconv
 from otelbridge.mapping.draft import Draft
 from otelbridge.masking import is_secret_name
 from otelbridge.memo import Memo
-from otelbridge.run import FRAMEWORK_KEYS, Json, identifier, thread_key
+from otelbridge.run import FRAMEWORK_KEYS, STRUCTURAL_TAGS, Json, identifier, thread_key
 
 # Together these leave the convention's own attributes inside an SDK's limit of 128, and the span small.
 _MOST_KEYS = 48
 _LONGEST_VALUE = 2048
 
-_STRUCTURAL_TAGS = ("graph:step:", "seq:step:", "retry:attempt:")
+_MOST_TAGS = 200
 _COPIED_ENVIRONMENT = ("LANGSMITH_", "LANGCHAIN_")
 _is_secret = Memo(is_secret_name)
 
@@ -33,8 +34,13 @@ def describe_position(draft: Draft) -> None:
 
 
 def describe_tags(draft: Draft) -> None:
-    if tags := [draft.label(tag) for tag in draft.run.tags if not tag.startswith(_STRUCTURAL_TAGS)]:
-        draft.attributes[semconv.RUN_TAGS] = tuple(sorted(set(tags))[:200])
+    if tags := _users_tags(tuple(draft.run.tags)):
+        draft.attributes[semconv.RUN_TAGS] = tuple(map(draft.label, tags))
+
+
+@lru_cache(maxsize=1024)
+def _users_tags(tags: tuple[str, ...]) -> list[str]:
+    return sorted({tag for tag in tags if not tag.startswith(STRUCTURAL_TAGS)})[:_MOST_TAGS]
 
 
 def describe_metadata(draft: Draft) -> None:

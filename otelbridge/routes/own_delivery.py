@@ -174,8 +174,7 @@ class _Worker:
         """
         if self._mapping.acquire(timeout=patience):
             try:
-                for _ in range(len(self.finished)):
-                    self._map(self.finished.popleft())
+                self._map([self.finished.popleft() for _ in range(len(self.finished))])
             finally:
                 self._mapping.release()
 
@@ -185,14 +184,17 @@ class _Worker:
         self.delivery.shutdown(deadline - time.monotonic())
         self._wake.set()
 
-    def _map(self, span: RunSpan) -> None:
-        try:
-            if (trace := self._traces.get(span.trace)) is None:
-                trace = self._traces[span.trace] = self._mapper.trace()
-            self.delivery.add(trace.map(span.run, span.placement()), self._mapper.settings.project)
-        except Exception as error:
-            contain(error)
-            self.delivery.outlet.tally.drop("internal_error", 1, "a run could not be mapped")
+    def _map(self, finished: list[RunSpan]) -> None:
+        add, service, trace = self.delivery.add, self._mapper.settings.project, None
+        for span in finished:
+            try:
+                if span.trace is not trace:
+                    mapper = self._traces[span.trace] = self._traces.get(span.trace) or self._mapper.trace()
+                    trace = span.trace
+                add(mapper.map(span.run, span.placement()), service)
+            except Exception as error:
+                contain(error)
+                self.delivery.outlet.tally.drop("internal_error", 1, "a run could not be mapped")
 
     def _work(self) -> None:
         while not self._stopped:

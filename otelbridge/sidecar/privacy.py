@@ -3,13 +3,12 @@
 import re
 
 from otelbridge.mapping import Mapper
-from otelbridge.run import FRAMEWORK_KEYS, THREAD_KEYS, Json, identifier
+from otelbridge.run import FRAMEWORK_KEYS, STRUCTURAL_TAGS, THREAD_KEYS, Json, identifier
 from otelbridge.settings import Capture
 from otelbridge.sources.langsmith.errors import read_error, without_text
 from otelbridge.sources.langsmith.records import Fields, metadata_of, resumes, run_type_of
 
 _NEEDLESS_ESCAPE = re.compile(rb"\\(?:/|u00[2-7])")  # would hide a credential from a scan of the bytes
-_STRUCTURAL_TAGS = ("graph:step:", "seq:step:", "retry:attempt:")
 _ID_KEYS = (*THREAD_KEYS, "assistant_id")
 _KEPT_METADATA = FRAMEWORK_KEYS | {*THREAD_KEYS, "run_attempt"}
 _KEPT_FIELDS = frozenset(
@@ -74,7 +73,7 @@ class Privacy:
             kept["comment"] = fields.get("comment")
         else:
             tags = fields["tags"] if type(fields.get("tags")) is list else []
-            kept["tags"] = [tag for tag in tags if type(tag) is str and tag.startswith(_STRUCTURAL_TAGS)]
+            kept["tags"] = [tag for tag in tags if type(tag) is str and tag.startswith(STRUCTURAL_TAGS)]
         return kept
 
     def _extra(self, fields: Fields) -> Fields:

@@ -10,7 +10,7 @@ from uuid import UUID
 from langchain_core.tracers.base import BaseTracer
 from langsmith.run_helpers import get_tracing_context
 
-from otelbridge.diagnostics import contained
+from otelbridge.diagnostics import contain, contained
 from otelbridge.run import Run
 from otelbridge.sources.inprocess.nesting import Function, claim_call
 from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
@@ -30,9 +30,12 @@ class _Callbacks:
     def __deepcopy__(self, memo: object) -> "_Callbacks":
         return self
 
-    @contained
     def on_chain_start(self, serialized: Any, inputs: Any, **event: Any) -> None:
-        self._start(event.get("run_type") or "chain", serialized, _wrapped("input", inputs), event)
+        try:  # most runs are chains, and `contained` would pack their arguments a second time
+            inputs = inputs if type(inputs) is dict else _wrapped("input", inputs)
+            self._start(event.get("run_type") or "chain", serialized, inputs, event)
+        except Exception as error:
+            contain(error)
 
     @contained
     def on_chat_model_start(self, serialized: Any, messages: Any, **event: Any) -> None:
@@ -60,9 +63,11 @@ class _Callbacks:
 
     on_stream_event = on_llm_new_token
 
-    @contained
     def on_chain_end(self, outputs: Any, **event: Any) -> None:
-        self._end(event, _wrapped("output", outputs))
+        try:
+            self._end(event, outputs if type(outputs) is dict else _wrapped("output", outputs))
+        except Exception as error:
+            contain(error)
 
     @contained
     def on_llm_end(self, response: Any, **event: Any) -> None:
@@ -90,11 +95,9 @@ class _Callbacks:
         run_id, parent_id = event["run_id"], event.get("parent_run_id")
         if self._recorder.skips(run_id, parent_id):
             return None
-        metadata = event.get("metadata") or {}
+        metadata, tags = event.get("metadata") or {}, tuple(map(str, event.get("tags") or ()))
         name = str(event.get("name") or _name_in(serialized or {}))
-        run = Run(run_id, run_id, name, run_type, time.time_ns(), parent_id, None, metadata)
-        if tags := event.get("tags"):
-            run.tags = list(map(str, tags))
+        run = Run(run_id, run_id, name, run_type, time.time_ns(), parent_id, None, metadata, tags)
         if parent_id is not None:
             return self._recorder.start(run, inputs)
         ambient = get_tracing_context()  # what `langsmith.tracing_context()` set, which reaches no callback

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias, cast
 
 from opentelemetry.context import Context, attach, create_key, detach, get_current, set_value
 
-from otelbridge.diagnostics import contained
+from otelbridge.diagnostics import contain, contained
 from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
 
 Function: TypeAlias = Callable[..., Any]
@@ -145,18 +145,21 @@ def given_its_runs(recorder: Recorder) -> CallFor:
 def around_config_context(original: Function, recorder: Recorder) -> Function:
     """Chains, tools and nodes run in a copy of the context that this function prepares, so nothing is to be undone."""
 
-    @contained
-    def enter(config: Any) -> None:
-        if opened := recorder.find(getattr(config.get("callbacks"), "parent_run_id", None)):
-            attach(opened.context())
-            configurable = config.get("configurable") or {}
-            if opened.needs_config:
-                opened.adopt(configurable)
-            if configurable.get("__pregel_checkpointer") is not None and configurable.get("checkpoint_map"):
-                *_outer_graphs, opened.run.checkpoint_id = configurable["checkpoint_map"].values()
-
     def wrapper(config: Any, *args: Any, **kwargs: Any) -> Any:
-        enter(config)
+        try:
+            if opened := recorder.find(getattr(config.get("callbacks"), "parent_run_id", None)):
+                attach(opened.context())
+                if opened.recorded:
+                    _read_config(opened, config.get("configurable") or {})
+        except Exception as error:
+            contain(error)
         return original(config, *args, **kwargs)
 
     return wrapper
+
+
+def _read_config(opened: OpenRun, configurable: dict[str, Any]) -> None:
+    if opened.needs_config:
+        opened.adopt(configurable)
+    if configurable.get("__pregel_checkpointer") is not None and configurable.get("checkpoint_map"):
+        *_outer_graphs, opened.run.checkpoint_id = configurable["checkpoint_map"].values()
