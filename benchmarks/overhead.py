@@ -30,7 +30,7 @@ WIDE_WORKLOADS = {
     "chinese": (6, 54),
     "pydantic_state": (6, 54),
     "streamed": (4, 1),
-    "rag": (15, 10),
+    "rag": (15, 9),
     "fan_out": (2, 203),
     "traceable_only": (30, 10),
 }

@@ -115,10 +115,13 @@ class Masker:
             warn("mask", "the mask function raised %s, so the value was left out", type(error).__name__)
             return MASK
 
-    def json(self, value: Json) -> bytes:
-        """The value as an attribute holds it: masked, with keys that look like markers escaped."""
+    def json(self, value: Json, encoded: bytes = b"") -> bytes:
+        """The value as an attribute holds it: masked, with keys that look like markers escaped.
+
+        A caller that has `encoded` it already saves doing so again.
+        """
         try:
-            encoded = _encode(value)
+            encoded = encoded or _encode(value)
         except (TypeError, ValueError):  # odd keys, lone surrogates, enormous integers
             return _encode(self.value(value, escape=True))
         return _encode(self.value(value, escape=True)) if self.suspects(encoded) else encoded

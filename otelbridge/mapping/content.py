@@ -159,11 +159,11 @@ class TraceContent:
         fields = langchain_fields(value)
         shaped = genai_message(fields) if fields else self._shape(value) if self._shape else value
         try:
-            digest = xxh3_128_digest(_encode(shaped))
+            digest = xxh3_128_digest(encoded := _encode(shaped))
         except (TypeError, ValueError):  # the masker repairs it
             return self.layout.within_limit(self._masker.json(shaped))
         if (item := self._encoded.get(digest)) is None:
-            item = self._encoded[digest] = self.layout.within_limit(self._masker.json(shaped))
+            item = self._encoded[digest] = self.layout.within_limit(self._masker.json(shaped, encoded))
             # Holding the value keeps its id from being reused. A LangChain message has one form everywhere.
             self._by_identity[id(value)] = value, item, _EVERYWHERE if fields else self._shape
         return item

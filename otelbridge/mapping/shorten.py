@@ -27,7 +27,7 @@ def cut_json(whole: bytes, marker: dict[str, Json], room: int) -> bytes:
 
 
 def _shorten(value: Json, room: int) -> Json:
-    if len(_encode(value)) <= room:
+    if (type(value) is not str or len(value) <= room) and len(_encode(value)) <= room:
         return value
     if type(value) is str:
         return _shorten_string(value, room)
