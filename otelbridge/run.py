@@ -87,6 +87,18 @@ class Feedback:
     comment: str | None = None
 
 
+def as_dict(value: Json) -> dict[str, Json]:
+    return value if type(value) is dict else {}
+
+
+def as_list(value: Json) -> list[Json]:
+    return value if type(value) is list else []
+
+
+def as_text(value: Json) -> str | None:
+    return value if type(value) is str and value else None
+
+
 def identifier(value: Json) -> str | None:
     """An id from metadata as a plain string. The number 0 is an id; an empty string is not."""
     return str(value) if type(value) in (str, int, float) and value != "" else None

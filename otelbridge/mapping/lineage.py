@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from uuid import UUID
 
-from otelbridge.mapping.messages import as_text
-from otelbridge.run import Json, Outcome, Run, assistant_of, thread_of
+from otelbridge.run import Json, Outcome, Run, as_text, assistant_of, thread_of
 
 _GRAPH_INTEGRATIONS = ("langgraph", "langchain_create_agent", "deepagents")
 

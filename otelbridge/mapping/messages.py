@@ -2,7 +2,7 @@
 
 import msgspec
 
-from otelbridge.run import Json
+from otelbridge.run import Json, as_dict, as_list, as_text
 
 _LANGCHAIN_ROLES = {
     kind: role
@@ -25,18 +25,6 @@ _FINISH_REASONS = {
 }
 _MAPPED_EXTRAS = frozenset({"tool_calls", "reasoning_content", "reasoning"})
 _MEDIA = {"image": "image", "audio": "audio", "video": "video", "file": "document", "document": "document"}
-
-
-def as_dict(value: Json) -> dict[str, Json]:
-    return value if type(value) is dict else {}
-
-
-def as_list(value: Json) -> list[Json]:
-    return value if type(value) is list else []
-
-
-def as_text(value: Json) -> str | None:
-    return value if type(value) is str and value else None
 
 
 def langchain_fields(value: Json) -> dict[str, Json] | None:

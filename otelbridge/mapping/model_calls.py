@@ -5,19 +5,10 @@ from dataclasses import dataclass, field
 
 from otelbridge import semconv
 from otelbridge.mapping.draft import Draft
-from otelbridge.mapping.messages import (
-    as_dict,
-    as_list,
-    as_text,
-    content_parts,
-    finish_reason,
-    genai_message,
-    langchain_fields,
-    tool_definition,
-)
+from otelbridge.mapping.messages import content_parts, finish_reason, genai_message, langchain_fields, tool_definition
 from otelbridge.mapping.prices import cost_of
 from otelbridge.mapping.usage import Usage, read_usage
-from otelbridge.run import Json, Run
+from otelbridge.run import Json, Run, as_dict, as_list, as_text
 
 _PROVIDERS = {
     "azure": "azure.ai.openai",

@@ -2,8 +2,8 @@
 
 from otelbridge import semconv
 from otelbridge.mapping.draft import Draft
-from otelbridge.mapping.messages import as_dict, as_list, as_text, langchain_fields
-from otelbridge.run import Failure, Json, Run, StoreCall
+from otelbridge.mapping.messages import langchain_fields
+from otelbridge.run import Failure, Json, Run, StoreCall, as_dict, as_list, as_text
 
 _AGENT_INTEGRATIONS = ("langchain_create_agent", "deepagents")
 _SCORE_KEYS = ("score", "relevance_score", "similarity")

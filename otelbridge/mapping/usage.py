@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from otelbridge.mapping.messages import as_dict
-from otelbridge.run import Json
+from otelbridge.run import Json, as_dict
 
 
 @dataclass(slots=True)

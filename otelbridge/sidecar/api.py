@@ -14,6 +14,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from otelbridge.diagnostics import contain, warn
+from otelbridge.run import as_dict
 from otelbridge.sidecar import metrics
 from otelbridge.sidecar.forwarding import API_PREFIX, Forwarder
 from otelbridge.sidecar.pipeline import Pipeline, Unavailable
@@ -26,7 +27,6 @@ from otelbridge.sources.langsmith.bodies import (
     decompressed,
 )
 from otelbridge.sources.langsmith.multipart import multipart_items
-from otelbridge.sources.langsmith.records import as_object
 
 _T = TypeVar("_T")
 
@@ -146,8 +146,8 @@ class Api:
 
     async def _info(self, request: web.Request) -> web.Response:
         """With --forward, clients must use only what LangSmith supports too."""
-        theirs = as_object(await self._forwarder.info(request) if self._forwarder else None)
-        multipart = as_object(theirs.get("batch_ingest_config")).get("use_multipart_endpoint", True)
+        theirs = as_dict(await self._forwarder.info(request) if self._forwarder else None)
+        multipart = as_dict(theirs.get("batch_ingest_config")).get("use_multipart_endpoint", True)
         batches = _BATCHES | {"use_multipart_endpoint": multipart}
         return web.json_response(_INFO | theirs | {"batch_ingest_config": batches})
 

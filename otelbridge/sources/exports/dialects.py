@@ -3,9 +3,9 @@
 import math
 from collections.abc import Iterator
 
-from otelbridge.run import Json, thread_key
+from otelbridge.run import Json, as_dict, thread_key
 from otelbridge.sources.langsmith.reader import BadRecord, decode
-from otelbridge.sources.langsmith.records import UUID_TEXT, Fields, as_object, run_type_of
+from otelbridge.sources.langsmith.records import UUID_TEXT, Fields, run_type_of
 from otelbridge.sources.langsmith.reprs import literal
 
 JSON_FIELDS = frozenset(
@@ -30,7 +30,7 @@ def flattened(fields: Json) -> Iterator[Json]:
     waiting = [fields]
     while waiting:
         run = waiting.pop()
-        if type(children := as_object(run).get("child_runs")) is list:
+        if type(children := as_dict(run).get("child_runs")) is list:
             own = run.get("id") or run.get("run_id")
             place = {"parent_run_id": own, "trace_id": run.get("trace_id"), "session_name": run.get("session_name")}
             for child in reversed(children):
@@ -56,29 +56,29 @@ def to_wire(fields: Json) -> Json:
     if (ancestors := fields.get("parent_run_ids")) and not (fields.get("parent_run_id") or fields.get("dotted_order")):
         fields["parent_run_id"] = next(reversed(UUID_TEXT.findall(str(ancestors))), None)
     if added := _metadata(fields):
-        extra = as_object(fields.get("extra"))
-        fields["extra"] = extra | {"metadata": as_object(extra.get("metadata")) | added}
+        extra = as_dict(fields.get("extra"))
+        fields["extra"] = extra | {"metadata": as_dict(extra.get("metadata")) | added}
     return fields
 
 
 def _metadata(fields: Fields) -> Fields:
     """What the wire has in `extra.metadata`, and an export elsewhere."""
-    added = as_object(fields.get("metadata")) | as_object(fields.get("custom_metadata"))
-    whole = as_object(as_object(fields.get("extra")).get("metadata")) | added
+    added = as_dict(fields.get("metadata")) | as_dict(fields.get("custom_metadata"))
+    whole = as_dict(as_dict(fields.get("extra")).get("metadata")) | added
     if fields.get("thread_id") is not None and not thread_key(whole):
         added["thread_id"] = fields["thread_id"]
     # Other runs' counts are sums of their descendants'.
     if run_type_of(fields) in ("llm", "embedding") and (usage := _usage(fields)):
-        added["usage_metadata"] = usage | (as_object(whole.get("usage_metadata")) or _usage_in(fields.get("outputs")))
+        added["usage_metadata"] = usage | (as_dict(whole.get("usage_metadata")) or _usage_in(fields.get("outputs")))
     return added
 
 
 def _usage(fields: Fields) -> Fields:
-    given = fields | as_object(fields.get("token_usage")) | as_object(fields.get("costs"))
+    given = fields | as_dict(fields.get("token_usage")) | as_dict(fields.get("costs"))
     usage: Fields = {ours: _number(name, given.get(name)) for name, ours in _USAGE.items()}
     if not any(usage.values()):  # LangSmith writes 0 for "not known"
         return {}
-    usage |= {ours: as_object(given.get(name)) for name, ours in _DETAILS.items()}
+    usage |= {ours: as_dict(given.get(name)) for name, ours in _DETAILS.items()}
     return {name: value for name, value in usage.items() if value or (value == 0 and name.endswith("tokens"))}
 
 

@@ -11,7 +11,7 @@ import zlib
 from collections.abc import Iterator
 from typing import Any, BinaryIO, NamedTuple
 
-from otelbridge.run import Feedback, Json
+from otelbridge.run import Feedback, Json, as_dict
 from otelbridge.sources.exports.dialects import flattened, to_wire
 from otelbridge.sources.exports.documents import RUN_LISTS, Document, Entry, json_lines
 from otelbridge.sources.exports.tables import csv_rows, find_header, parquet_rows
@@ -19,7 +19,7 @@ from otelbridge.sources.langsmith.bodies import MB, BadBody, Item, decompressed
 from otelbridge.sources.langsmith.multipart import multipart_items
 from otelbridge.sources.langsmith.packing import zstd
 from otelbridge.sources.langsmith.reader import BadRecord, Reader, encode
-from otelbridge.sources.langsmith.records import Id, Record, as_object, feedback_of
+from otelbridge.sources.langsmith.records import Id, Record, feedback_of
 
 _HEAD_BYTES = 2 * MB
 _MOST_LAYERS = 3
@@ -41,7 +41,7 @@ class Problem(NamedTuple):
 
 
 def parse(fields: Json) -> Record | tuple[Feedback, Id | None]:
-    if as_object(fields).get("operation") == "feedback":
+    if as_dict(fields).get("operation") == "feedback":
         return feedback_of(fields, 0)
     return Record.of(to_wire(fields))
 
@@ -110,7 +110,7 @@ def _read(item: Item, reader: Reader, *, in_request: bool = False) -> Iterator[F
 
 
 def _unwrapped(value: Json) -> Iterator[Json]:
-    fields = as_object(value)
+    fields = as_dict(value)
     if "start_time" in fields or not (lists := [key for key in RUN_LISTS if type(fields.get(key)) is list]):
         yield from flattened(value)
         return
@@ -121,7 +121,7 @@ def _unwrapped(value: Json) -> Iterator[Json]:
 
 def _failed_request(saved: dict[str, Json]) -> list[Item]:
     """What a client writes to LANGSMITH_FAILED_TRACES_DIR."""
-    headers = {name.lower(): str(value) for name, value in as_object(saved.get("headers")).items()}
+    headers = {name.lower(): str(value) for name, value in as_dict(saved.get("headers")).items()}
     try:
         body = base64.b64decode(saved["body_base64"])
     except (ValueError, TypeError):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 from uuid import UUID
 
-from otelbridge.run import Feedback, Json, Run, identifier
+from otelbridge.run import Feedback, Json, Run, as_dict, as_text, identifier
 from otelbridge.sources.langsmith.errors import Ending, read_error
 from otelbridge.sources.langsmith.reader import BadRecord
 from otelbridge.sources.langsmith.times import nanoseconds
@@ -91,10 +91,10 @@ def merged(records: list[Record]) -> Record:
         whole.parent_id = record.parent_id or whole.parent_id
         whole.start_ns = record.start_ns or whole.start_ns
         whole.end_ns = record.end_ns or whole.end_ns
-        earlier = as_object(fields.get("extra"))
+        earlier = as_dict(fields.get("extra"))
         overlay(fields, record.fields)
-        if earlier and (later := as_object(record.fields.get("extra"))):
-            metadata = as_object(earlier.get("metadata")) | as_object(later.get("metadata"))
+        if earlier and (later := as_dict(record.fields.get("extra"))):
+            metadata = as_dict(earlier.get("metadata")) | as_dict(later.get("metadata"))
             fields["extra"] = earlier | later | {"metadata": metadata}
     return whole
 
@@ -107,12 +107,12 @@ def overlay(fields: Fields, later: Fields) -> None:
 
 
 def metadata_of(fields: Fields) -> Fields:
-    return as_object(as_object(fields.get("extra")).get("metadata"))
+    return as_dict(as_dict(fields.get("extra")).get("metadata"))
 
 
 def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
     fields = record.fields
-    extra, tags = as_object(fields.get("extra")), fields.get("tags")
+    extra, tags = as_dict(fields.get("extra")), fields.get("tags")
     run = Run(
         id=UUID(bytes=record.id),
         trace_id=trace_id,
@@ -120,14 +120,14 @@ def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
         run_type=run_type_of(fields),
         start_ns=record.start_ns or record.end_ns or 0,
         parent_id=parent_id,
-        metadata=as_object(extra.get("metadata")),
+        metadata=as_dict(extra.get("metadata")),
         tags=[tag for tag in tags if type(tag) is str] if type(tags) is list else (),
         project=project_of(fields),
         inputs=fields.get("inputs"),
         outputs=fields.get("outputs"),
         end_ns=record.end_ns or 0,
-        parameters=as_object(extra.get("invocation_params")),
-        tool_call_id=_text(extra.get("tool_call_id")),
+        parameters=as_dict(extra.get("invocation_params")),
+        tool_call_id=as_text(extra.get("tool_call_id")),
     )
     run.outcome, run.failure, run.interrupts = ending = _ending(record)
     if run.outputs == {} and (ending.outcome != "success" or fields.get("error")):
@@ -143,13 +143,13 @@ def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
 
 
 def run_type_of(fields: Fields) -> str:
-    return _RUN_TYPES.get((_text(fields.get("run_type")) or "").lower(), "chain")
+    return _RUN_TYPES.get((as_text(fields.get("run_type")) or "").lower(), "chain")
 
 
 def project_of(fields: Fields) -> str | None:
     """A run that is addressed to an agent, as `lrn:agents/<id>/environments/<name>`, has no project."""
-    address = (_text(fields.get("address")) or "").removeprefix("lrn:agents/").partition("/")[0]
-    return _text(fields.get("session_name")) or address or None
+    address = (as_text(fields.get("address")) or "").removeprefix("lrn:agents/").partition("/")[0]
+    return as_text(fields.get("session_name")) or address or None
 
 
 def resumes(inputs: Json) -> bool:
@@ -167,7 +167,7 @@ def feedback_of(fields: Json, now_ns: int) -> tuple[Feedback, Id | None]:
     if type(fields) is not dict:
         raise BadRecord("it is not a JSON object")
     own, trace_id = _id(fields, "id"), _id(fields, "trace_id")
-    run_id, key = _id(fields, "run_id") or trace_id, _text(fields.get("key"))
+    run_id, key = _id(fields, "run_id") or trace_id, as_text(fields.get("key"))
     if not (own and run_id and key):
         raise BadRecord("feedback needs an id, a run_id and a key")
     score, value = fields.get("score"), fields.get("value")
@@ -177,7 +177,7 @@ def feedback_of(fields: Json, now_ns: int) -> tuple[Feedback, Id | None]:
         raise BadRecord("its score is not a number")
     time_ns, label = _time(fields, "created_at") or now_ns, None if value is None else str(value)
     return Feedback(
-        UUID(bytes=own), UUID(bytes=run_id), key, time_ns, score, label, _text(fields.get("comment"))
+        UUID(bytes=own), UUID(bytes=run_id), key, time_ns, score, label, as_text(fields.get("comment"))
     ), trace_id
 
 
@@ -193,7 +193,7 @@ def _ending(record: Record) -> Ending:
 
 def _first_token(fields: Fields) -> int | None:
     events = fields.get("events")
-    tokens = (event for event in events if as_object(event).get("name") == "new_token") if type(events) is list else ()
+    tokens = (event for event in events if as_dict(event).get("name") == "new_token") if type(events) is list else ()
     try:
         return nanoseconds(fields.get("first_token_time") or next((event.get("time") for event in tokens), None))
     except ValueError:
@@ -217,11 +217,3 @@ def _time(fields: Fields, name: str) -> int | None:
     except ValueError:
         shown = f" {value!r}" if re.fullmatch(r"[\d\s/:.,+TZAPME-]{1,40}", str(value), re.ASCII) else ""
         raise BadRecord(f"its {name}{shown} is not an ISO 8601 time or a time since the epoch") from None
-
-
-def as_object(value: Json) -> Fields:
-    return value if type(value) is dict else {}
-
-
-def _text(value: Json) -> str | None:
-    return value if type(value) is str and value else None
