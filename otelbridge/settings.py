@@ -103,7 +103,8 @@ def load_settings(
     if mask is not None and not callable(mask):
         raise SettingError("mask must be a function from a string to a string")
     otlp = None if through_provider else _otlp(endpoint, protocol, headers, local_by_default)
-    exports_nothing = not (endpoint or through_provider) and _env("OTEL_TRACES_EXPORTER") == "none"
+    exports_nothing = not (endpoint or through_provider) and not _exports_otlp()
+    _pairs("OTEL_RESOURCE_ATTRIBUTES", _env("OTEL_RESOURCE_ATTRIBUTES") or "")  # the SDK would skip a bad one
     length_limit = _first_set("OTEL_SPAN_ATTRIBUTE_VALUE_LENGTH_LIMIT", "OTEL_ATTRIBUTE_VALUE_LENGTH_LIMIT")
     attribute_limit = min(int(number(length_limit, ATTRIBUTE_LIMIT, least=256)), ATTRIBUTE_LIMIT)
     return Settings(
@@ -148,11 +149,15 @@ def number(name: str, default: float, *, least: float = 0, most: float = math.in
 
 
 def parse_headers(name: str, text: str) -> dict[str, str]:
+    return _checked_headers(name, _pairs(name, text))
+
+
+def _pairs(name: str, text: str) -> dict[str, str]:
     """Reads `key=value,key=value` with percent-encoded values. Errors never quote a value."""
     pairs = [entry.partition("=") for entry in text.split(",") if entry.strip()]
     if not all(equals for _, equals, _ in pairs):
         raise SettingError(f"{name} must look like key=value,key=value")
-    return _checked_headers(name, {key.strip(): unquote(value.strip()) for key, _, value in pairs})
+    return {key.strip(): unquote(value.strip()) for key, _, value in pairs}
 
 
 def _checked_headers(name: str, headers: Mapping[str, str]) -> dict[str, str]:
@@ -180,6 +185,13 @@ def _choice(name: str, default: str, *others: str) -> str:
     if value not in (choices := dict.fromkeys([default, *others])):
         raise SettingError(f"{name} must be one of {', '.join(choices)}, not {_env(name)!r}")
     return value
+
+
+def _exports_otlp() -> bool:
+    named = set(re.split(r"\s*,\s*", (_env("OTEL_TRACES_EXPORTER") or "otlp").lower()))
+    if "otlp" not in named and named != {"none"}:
+        raise SettingError("OTEL_TRACES_EXPORTER must name otlp or none. For another exporter, pass a tracer_provider")
+    return "otlp" in named
 
 
 def _exporter(option: str) -> str:

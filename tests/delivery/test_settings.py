@@ -134,6 +134,8 @@ def test_sampling_follows_an_ambient_parent(receiver, env, sampled):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
+        ("OTEL_TRACES_EXPORTER", "zipkin"),
+        ("OTEL_RESOURCE_ATTRIBUTES", "team=shop,production"),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", "localhost:4318"),
         ("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "http://127.0.0.1:port"),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", "http://user:s3cret@127.0.0.1"),
