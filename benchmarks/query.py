@@ -13,11 +13,12 @@ import sys
 import tempfile
 import time
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 import urllib3
+
+from msgspec.structs import replace
 
 import otelbridge
 from otelbridge.cli.reading import seldom_collecting
@@ -57,9 +58,10 @@ def other_threads(spans):
     for n in range(turns):
         trace_id, shift = uuid4().bytes, n * DAY // turns // MS * MS
         for span in template:
-            ids = {"otelbridge.run.id": str(uuid4()), "otelbridge.thread.id": f"other-{n // 5}"}
+            attributes = span.attributes | {"otelbridge.thread.id": f"other-{n // 5}"}
+            texts = span.texts | {"otelbridge.run.id": str(uuid4()).encode()}
             times = {"start_ns": max(span.start_ns, start) + shift, "end_ns": span.end_ns + shift}
-            yield replace(span, trace_id=trace_id, attributes=span.attributes | ids, **times)
+            yield replace(span, trace_id=trace_id, attributes=attributes, texts=texts, **times)
 
 
 def fill(endpoint, thread, others):

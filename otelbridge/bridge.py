@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from opentelemetry import trace
@@ -128,8 +128,7 @@ class Bridge:
             return address, thread_of(opened.run), assistant_of(opened.run)
         if self._routes and isinstance(route := self._routes[-1], OwnRoute):
             route.map_finished()
-        known = self.mapper.recent.get(run_id.int)
-        return known and (SpanAddress(*known[0]), known[1], known[2])
+        return self.mapper.locate(run_id)
 
     def __enter__(self) -> Bridge:
         return self
@@ -143,7 +142,7 @@ class Bridge:
             patches.install(self._recorder, self._undo)
             _lifecycle.watch(self.shutdown, self._after_fork, self._undo)
 
-    def _open_trace(self) -> TraceRoute:
+    def _open_trace(self) -> TraceRoute[Any]:
         if self._awaits_provider and (provider := _global_provider()):
             self._awaits_provider = False
             self.mapper = _mapper(self.mapper.settings, provider)

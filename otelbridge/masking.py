@@ -105,15 +105,19 @@ class Masker:
         """`text`, remembered: for short strings that recur, such as names and keys."""
 
     def text(self, text: str) -> str:
+        return self.utf8(text).decode()
+
+    def utf8(self, text: str) -> bytes:
         encoded = text.encode(errors="backslashreplace")
-        text = (_mask_secrets(encoded) if _SUSPECT.Match(encoded) else encoded).decode()
+        if _SUSPECT.Match(encoded):
+            encoded = _mask_secrets(encoded)
         if self._custom is None or text in _STRUCTURE:
-            return text
+            return encoded
         try:
-            return self._custom(text).encode(errors="backslashreplace").decode()
+            return self._custom(encoded.decode()).encode(errors="backslashreplace")
         except Exception as error:
             warn("mask", "the mask function raised %s, so the value was left out", type(error).__name__)
-            return MASK
+            return MASK.encode()
 
     def json(self, value: Json, encoded: bytes = b"") -> bytes:
         """The value as an attribute holds it: masked, with keys that look like markers escaped.
@@ -128,7 +132,7 @@ class Masker:
 
     def suspects(self, encoded: bytes) -> bool:
         """False if masking would leave this JSON as it is."""
-        return self._custom is not None or may_hold_secret(encoded)
+        return self._custom is not None or bool(_SUSPECT.Match(encoded))
 
     def value(self, value: Json, *, escape: bool = False, secret: bool = False) -> Json:
         """A masked copy. Under a `secret` name, every string and number goes."""

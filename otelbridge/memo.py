@@ -7,7 +7,7 @@ _Key = TypeVar("_Key")
 _Value = TypeVar("_Value")
 
 _MOST_ENTRIES = 4096
-_LONGEST_KEY = 256
+_LONGEST_KEY = 512
 
 
 class Memo(dict[_Key, _Value]):
@@ -18,7 +18,7 @@ class Memo(dict[_Key, _Value]):
 
     def __missing__(self, key: _Key) -> _Value:
         value = self._compute(key)
-        if not isinstance(key, str) or len(key) <= _LONGEST_KEY:
+        if len(key if isinstance(key, str) else repr(key)) <= _LONGEST_KEY:
             if len(self) >= _MOST_ENTRIES:
                 self.clear()
             self[key] = value

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypeAlias
 from uuid import UUID
+
+from msgspec import Struct, field
 
 Json: TypeAlias = Any
 """Plain data that nobody changes any more: dicts, lists and scalars."""
@@ -32,8 +34,7 @@ class Failure(NamedTuple):
     stack: str = ""
 
 
-@dataclass(slots=True, eq=False)
-class Run:
+class Run(Struct, eq=False):
     """One step. Inputs, outputs and metadata have the shapes that LangSmith's clients send."""
 
     id: UUID
@@ -46,7 +47,7 @@ class Run:
     parent: Run | None = None
     """The parent, if the source has it. Only its metadata and its own parent are read."""
     metadata: dict[str, Json] = field(default_factory=dict)
-    tags: Sequence[str] = ()
+    tags: tuple[str, ...] = ()
     project: str | None = None
     inputs: Json = None
     outputs: Json = None
@@ -69,7 +70,6 @@ class Run:
     interrupts: list[Json] | None = None
 
 
-@dataclass(slots=True, eq=False)
 class StoreCall(Run):
     """A LangGraph Store call. It sits in the tree like a run; `name` is the Store's class."""
 

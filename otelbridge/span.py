@@ -1,8 +1,9 @@
 """What the mapping produces and delivery consumes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
+
+from msgspec import Struct, field
 
 AttributeValue: TypeAlias = str | bool | int | float | tuple[str, ...]
 Attributes: TypeAlias = dict[str, AttributeValue]
@@ -13,8 +14,7 @@ class SpanAddress(NamedTuple):
     span_id: bytes
 
 
-@dataclass(slots=True)
-class Span:
+class Span(Struct):
     trace_id: bytes
     span_id: bytes
     parent_span_id: bytes | None
@@ -22,6 +22,8 @@ class Span:
     start_ns: int
     end_ns: int
     attributes: Attributes
+    texts: dict[str, bytes] = field(default_factory=dict)
+    """More attributes, in UTF-8: those, such as content, that no other span has."""
     is_client: bool = False
     error: str | None = None
     """The status message of a failed span."""

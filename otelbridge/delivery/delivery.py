@@ -11,6 +11,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 
 from otelbridge.delivery.otlp import BATCH_BYTES, encode_request, encode_resource, encode_span
 from otelbridge.delivery.outlet import Outlet, Stats, content_outlet, span_outlet, with_content_trouble
+from otelbridge.diagnostics import contain
 from otelbridge.masking import Masker
 from otelbridge.settings import Settings
 from otelbridge.span import Attributes, Span
@@ -40,16 +41,23 @@ class Delivery:
         self._gathered: defaultdict[bytes, list[bytes]] = defaultdict(list)
         self._gathered_bytes = 0
 
-    def add(self, span: Span, service: str | None = None) -> None:
-        """`service` names the span's service, unless the settings do."""
-        encoded = encode_span(span)
+    def add(self, spans: Iterable[Span], service: str | None = None) -> None:
+        """`service` names the spans' service, unless the settings do."""
+        resource = self._resource(service)
         with self._lock:
-            if self._gathered_bytes + len(encoded) > BATCH_BYTES:
-                self._seal()
-            self._gathered[self._resource(service)].append(encoded)
-            self._gathered_bytes += len(encoded)
-            if span.whole_values and self._content:
-                self._ready += [(self._content, Batch(value, 1)) for value in span.whole_values]
+            for span in spans:
+                try:
+                    size = len(encoded := encode_span(span))
+                except Exception as error:
+                    contain(error)
+                    self.outlet.tally.drop("internal_error", 1, "a span could not be encoded")
+                    continue
+                if self._gathered_bytes + size > BATCH_BYTES:
+                    self._seal()
+                self._gathered[resource].append(encoded)
+                self._gathered_bytes += size
+                if span.whole_values and self._content:
+                    self._ready += [(self._content, Batch(value, 1)) for value in span.whole_values]
             if self._ready:
                 self._when_ready() if self._when_ready and len(self._ready) < _MOST_READY else self._hand_over()
 

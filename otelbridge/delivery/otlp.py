@@ -59,6 +59,8 @@ def encode_span(span: Span) -> bytes:
         _PARENT_HEAD + span.parent_span_id if span.parent_span_id else b"",
         *map(_encode_attribute, span.attributes.items()),
     ]
+    for key, text in span.texts.items():
+        parts += _string_head(key, len(text)), text
     if span.error is not None or span.link:
         parts.append(_encode_status_and_link(span))
     return _field(_SPANS_FIELD, b"".join(parts))

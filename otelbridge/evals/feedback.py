@@ -97,7 +97,7 @@ class Publisher:
 
     def add(self, given: Feedback, run: Run | None, thread: str | None = None) -> None:
         # Jaeger is searched by service, so feedback takes its run's.
-        self._delivery.add(_span(self._mapper, given, run, thread), run.service if run else "otelbridge")
+        self._delivery.add([_span(self._mapper, given, run, thread)], run.service if run else "otelbridge")
 
     def send(self) -> bool:
         """True once all that was added is safe on disk."""

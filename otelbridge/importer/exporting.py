@@ -47,7 +47,7 @@ class Destination:
         self._patience = patience
 
     def add(self, span: Span, service: str) -> None:
-        self._delivery.add(span, service)
+        self._delivery.add([span], service)
         sender = self._delivery.outlet.sender
         if sender.problem or sender.in_memory()[1] > _BACKLOG_BYTES:
             self.wait()
@@ -93,15 +93,15 @@ class Exporter:
             if runs and not self._mapper.settings.sampling.keeps(sampling_key(runs)):
                 self.summary.unsampled += len(runs)
             else:
-                self.summary.threads += staging.count_new_threads(self._export_runs(runs))
+                self.summary.threads += staging.count_new_threads(self._export_runs(runs, trace_id))
                 self._export_feedback(feedback.values(), runs, trace_id)
             advance(records)
         if self._destination:
             self._destination.wait()
 
-    def _export_runs(self, runs: list[Run]) -> set[str]:
+    def _export_runs(self, runs: list[Run], trace_id: Id) -> set[str]:
         """Returns their threads."""
-        mapping, summary, threads, before = self._mapper.trace(), self.summary, set(), self.summary.runs
+        mapping, summary, threads, before = self._mapper.trace(trace_id), self.summary, set(), self.summary.runs
         for run in runs:
             if not run.start_ns:
                 self._complain(f"run {run.id}: it has a patch, but no post and no time")

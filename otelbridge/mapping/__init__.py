@@ -1,5 +1,5 @@
 """Runs to spans. This package knows the convention and does no I/O."""
 
-from otelbridge.mapping.mapper import MODEL_RUN_TYPES, Mapper, Placement, TraceMapper
+from otelbridge.mapping.mapper import MODEL_RUN_TYPES, Mapper, TraceMapper
 
-__all__ = ["MODEL_RUN_TYPES", "Mapper", "Placement", "TraceMapper"]
+__all__ = ["MODEL_RUN_TYPES", "Mapper", "TraceMapper"]

@@ -1,7 +1,8 @@
 """A span while it is being written. Every string reaches it through the masker."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from otelbridge.mapping.content import TraceContent
 from otelbridge.masking import Masker
@@ -10,8 +11,7 @@ from otelbridge.settings import Settings
 from otelbridge.span import Attributes
 
 
-@dataclass(slots=True)
-class Draft:
+class Draft(Struct):
     run: Run
     attributes: Attributes
     content: TraceContent

@@ -5,32 +5,36 @@ long as the two agree. A history of any length, with a message or two appended, 
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import TypeAlias
 
+from msgspec import Struct
+
+from otelbridge.prefixes import shared_length
 from otelbridge.run import Json
 
 
-@dataclass(slots=True, eq=False)
-class Written:
+class Written(Struct, eq=False):
     """A list, or a lone value, at some place in an exported span."""
 
-    location: str
+    location: bytes
     values: list[Json]
     items: list[bytes]
     """The values as JSON."""
     is_list: bool = True
 
 
+Home: TypeAlias = tuple[Written, int]
 Stretch: TypeAlias = tuple[int, int, Written | None, int]
 """`(start, stop, source, offset)`: those items of a new list stand in `source` from `offset` on, or are new."""
+
+_NOWHERE = None, 0
 
 
 class History:
     """The lists that were encoded in one way. Equal values give equal JSON only under the same `encode`."""
 
-    def __init__(self, anywhere: dict[bytes, tuple[Written, int]]) -> None:
-        self._homes: dict[bytes, tuple[Written, int]] = {}
+    def __init__(self, anywhere: dict[bytes, Home]) -> None:
+        self._homes: dict[bytes, Home] = {}
         self._anywhere = anywhere
         """Where an item stands in any of the trace's histories."""
 
@@ -40,32 +44,30 @@ class History:
         stretches: list[Stretch] = []
         source: Written | None = None
         start = offset = at = 0
-        is_ours, total = False, len(values)
+        ours, total = None, len(values)
         while at < total:
             items.append(item := encode(values[at]))
             # Going on in the same source comes first, as an item that recurs has its home at its first place.
-            place = offset + at - start
-            if not (source and source.items[place : place + 1] == [item]):
-                is_ours = item in self._homes
-                found, place = self._homes[item] if is_ours else self._anywhere.get(item, (None, 0))
+            if source is None or source.items[(place := offset + at - start) : place + 1] != [item]:
+                found, place = (ours := self._homes.get(item)) or self._anywhere.get(item, _NOWHERE)
                 if found or source:
                     if at:
                         stretches.append((start, at, source, offset))
                     start, source, offset = at, found, place
             at += 1
-            if is_ours and source and at < total:
-                items += source.items[place + 1 : place + 1 + _shared_length(source.values, place + 1, values, at)]
+            if ours and source and at < total:
+                items += source.items[place + 1 : place + 1 + shared_length(source.values, values, place + 1, at)]
                 at = len(items)
         stretches.append((start, total, source, offset))
-        if start == 0 and is_ours and source:
+        if start == 0 and ours and source:
             if offset == 0 and total == len(source.items):
                 source.values = values  # the newer copies are the ones that will be met again
             return items, stretches, False
         return items, stretches, total > 0
 
-    def remember(self, written: Written, stretches: list[Stretch]) -> None:
+    def remember(self, written: Written, first: Stretch) -> None:
         """Call once the list has been written. If it extends another, it takes that one's place."""
-        items, (_, known, earlier, offset) = written.items, stretches[0]
+        items, (_, known, earlier, offset) = written.items, first
         if earlier and offset == 0 and known == len(earlier.items) and self._homes.get(items[0]) == (earlier, 0):
             earlier.location, earlier.values, earlier.items = written.location, written.values, items
             written = earlier
@@ -73,18 +75,5 @@ class History:
             known = 0
         # Backwards, so that an item which recurs is at home in its first place.
         for index in range(len(items) - 1, known - 1, -1):
-            if not known or items[index] != items[0]:
-                self._homes[items[index]] = self._anywhere[items[index]] = written, index
-
-
-def _shared_length(old: list[Json], old_start: int, new: list[Json], new_start: int) -> int:
-    """How many values agree. Comparing slices leaves the work to C, which skips identical objects."""
-    most = min(len(old) - old_start, len(new) - new_start)
-    length, step = 0, 256
-    while length < most and step:
-        end = min(length + step, most)
-        if old[old_start + length : old_start + end] == new[new_start + length : new_start + end]:
-            length = end
-        else:
-            step = (end - length) // 2
-    return length
+            if (item := items[index]) != items[0] or not known:
+                self._homes[item] = self._anywhere[item] = written, index

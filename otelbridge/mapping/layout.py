@@ -1,7 +1,6 @@
 """Assembles JSON attributes under the size limit: what does not fit overflows into others, or is cut."""
 
 import sys
-from collections.abc import Iterable
 from typing import TypeAlias
 
 import msgspec
@@ -11,22 +10,21 @@ from otelbridge.ids import content_id_of
 from otelbridge.mapping.shorten import cut_json, shorten_text
 from otelbridge.run import Json
 from otelbridge.settings import Settings
-from otelbridge.span import Attributes
 
 Entry: TypeAlias = tuple[bytes, int]
 """An array element as JSON, and how many items it stands for."""
 
 _MOST_OVERFLOWS = 12  # keeps a span under the 1 MB that Kafka takes by default
 _MARKER_ROOM = 260
-_REFERENCE = b'{%%s"%s":"%%s"}' % markers.REFERENCE.encode()
+_REFERENCE = b'"%s":"' % markers.REFERENCE.encode()
 
 # In the GenAI arrays a marker is dressed as an element, for viewers that know nothing of markers.
 _MESSAGE = b'"role":"system","parts":[{"type":"text","content":"[%d message(s) recorded elsewhere]"}],'
 _DISGUISES = {"prompt": _MESSAGE, "reply": _MESSAGE, "tools": b'"type":"reference","name":"%d recorded elsewhere",'}
 
 
-def reference(target: str, slot: str = "", count: int = 1) -> bytes:
-    return _REFERENCE % (_DISGUISES[slot] % count if slot in _DISGUISES else b"", target.encode())
+def reference(target: bytes, slot: str = "", count: int = 1) -> bytes:
+    return b'{%s%s%s"}' % (_DISGUISES[slot] % count if slot in _DISGUISES else b"", _REFERENCE, target)
 
 
 class Layout:
@@ -37,39 +35,47 @@ class Layout:
         self._keeps_whole = settings.content_store is not None
         self._most_overflows = _MOST_OVERFLOWS if settings.references else 0
         self._pieces: list[bytes] = []
-        self._movable: dict[int, tuple[Iterable[Entry] | None, str]] = {}
+        self._movable: dict[int, tuple[list[bytes], dict[int, int], str] | None] = {}
         self.add_text = self._pieces.append
         self.total_bytes = 0
-        self.begin("", {})
+        self.begin(b"", {})
 
-    def begin(self, span_key: str, attributes: Attributes) -> None:
-        self.span_key = span_key
-        self.whole_values: list[bytes] = []
-        self._attributes = attributes
-        self._overflows = 0
+    def begin(self, span_key: bytes, texts: dict[str, bytes]) -> None:
+        self.span_key, self._texts, self._overflows = span_key, texts, 0
+        self.whole_values: tuple[bytes, ...] = ()
+
+    def discard(self) -> None:
         self._pieces.clear()
         self._movable.clear()
 
     def add_value(self, value: bytes) -> None:
         if len(value) > _MARKER_ROOM:
-            self._movable[len(self._pieces)] = None, ""
+            self._movable[len(self._pieces)] = None
         self._pieces.append(value)
 
-    def add_list(self, elements: list[bytes], counts: list[int], slot: str) -> None:
-        """`counts` says how many items each element stands for."""
-        self._movable[len(self._pieces)] = zip(elements, counts, strict=True), slot
-        self._pieces.append(b"[%s]" % b",".join(elements))
+    def add_list(self, elements: list[bytes], counts: dict[int, int], slot: str) -> None:
+        """`counts` says how many items the references among the elements stand for, by their index."""
+        if len(array := b"[%s]" % b",".join(elements)) > _MARKER_ROOM:
+            self._movable[len(self._pieces)] = elements, counts, slot
+        self._pieces.append(array)
 
     def finish(self, attribute: str) -> None:
-        whole = b"".join(self._pieces)
-        if len(whole) > self._limit:
+        if len(whole := b"".join(self._pieces)) > self._limit:
             self._make_room()
             whole = b"".join(self._pieces)
             whole = whole if len(whole) <= self._limit else self._cut(whole, self._limit)
         self._pieces.clear()
-        self._movable.clear()
-        self._attributes[attribute] = whole.decode()
+        if self._movable:
+            self._movable.clear()
+        self._texts[attribute] = whole
         self.total_bytes += len(whole)
+
+    def put(self, attribute: str, text: bytes) -> bool:
+        """Writes an attribute as it is, unless it is too long."""
+        if fits := len(text) <= self._limit:
+            self._texts[attribute] = text
+            self.total_bytes += len(text)
+        return fits
 
     def within_limit(self, value: bytes) -> bytes:
         """The value, cut if no attribute could hold it."""
@@ -88,9 +94,10 @@ class Layout:
             piece = self._pieces[index]
             if excess <= 0 or len(piece) <= _MARKER_ROOM:
                 return
-            entries, slot = self._movable[index]
-            if entries is not None:
-                smaller = self._thinned(list(entries), slot, room=len(piece) - excess)
+            if array := self._movable[index]:
+                elements, counts, slot = array
+                entries = [(element, counts.get(place, 1)) for place, element in enumerate(elements)]
+                smaller = self._thinned(entries, slot, room=len(piece) - excess)
             elif self._overflows < self._most_overflows:
                 smaller = reference(self._overflow(piece))
             else:
@@ -107,7 +114,7 @@ class Layout:
             if not moved:
                 break
             count = sum(count for _, count in moved)
-            kept.insert(0, (reference(f"{self._overflow(_array(moved))}#0-{count}", slot, count), count))
+            kept.insert(0, (reference(b"%s#0-%d" % (self._overflow(_array(moved)), count), slot, count), count))
         if older:
             count = sum(count for _, count in older)
             marker = msgspec.json.encode({markers.CUT: self._cut_marker(_array(older)) | {"items": count}})
@@ -115,11 +122,11 @@ class Layout:
             kept.insert(0, (b"{" + disguise + marker[1:], count))
         return _array(kept)
 
-    def _overflow(self, value: bytes) -> str:
+    def _overflow(self, value: bytes) -> bytes:
         self._overflows += 1
-        self._attributes[f"{semconv.OVERFLOW_PREFIX}{self._overflows}"] = value.decode()
+        self._texts[f"{semconv.OVERFLOW_PREFIX}{self._overflows}"] = value
         self.total_bytes += len(value)
-        return f"{self.span_key}/{self._overflows}"
+        return b"%s/%d" % (self.span_key, self._overflows)
 
     def _cut(self, whole: bytes, room: int) -> bytes:
         return cut_json(whole, self._cut_marker(whole), room)
@@ -127,7 +134,7 @@ class Layout:
     def _cut_marker(self, whole: bytes) -> dict[str, Json]:
         if not self._keeps_whole:
             return {"bytes": len(whole)}
-        self.whole_values.append(whole)
+        self.whole_values += (whole,)
         return {"bytes": len(whole), "sha256": content_id_of(whole)}
 
 

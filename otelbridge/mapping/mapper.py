@@ -1,15 +1,19 @@
 """One finished run in, one span out."""
 
-from collections import OrderedDict
+import struct
+from binascii import hexlify
+from collections import deque
 from collections.abc import Callable
 from functools import partial
-from typing import Protocol, TypeAlias
+from typing import Protocol
+from uuid import UUID
 
 from otelbridge import semconv
 from otelbridge.ids import hashed_id, span_id_of
 from otelbridge.mapping import metadata, steps
 from otelbridge.mapping.content import TraceContent, plain_field
 from otelbridge.mapping.draft import Draft
+from otelbridge.mapping.likeness import describe_likeness, likeness_of
 from otelbridge.mapping.lineage import Lineage, Standing
 from otelbridge.mapping.model_calls import describe_model_call
 from otelbridge.mapping.shorten import shorten_text
@@ -22,11 +26,7 @@ from otelbridge.span import Attributes, Span, SpanAddress
 MODEL_RUN_TYPES = ("llm", "embedding")
 _LONGEST_LABEL, _LONGEST_STATUS = 256, 1024
 _MOST_RECENT = 10_000
-
-
-Placement: TypeAlias = tuple[bytes, bytes, bytes | None, bool]
-"""Where the application's own trace puts a run: the ids of its trace, its span and the span above, and whether that
-one is the application's."""
+_uuid_groups = struct.Struct("8s4s4s4s12s").unpack
 
 
 class Pauses(Protocol):
@@ -43,21 +43,28 @@ class Mapper:
         self.settings = settings
         self.pauses = pauses
         self.masker = Masker(settings.mask)
-        self.recent: OrderedDict[int, tuple[tuple[bytes, bytes], str | None, str | None]] = OrderedDict()
-        """The span, thread and assistant of the latest runs, for feedback to link to."""
+        self.recent: deque[tuple[int, bytes, bytes, str | None, str | None]] = deque(maxlen=_MOST_RECENT)
+        """The latest runs, for feedback to link to."""
         self.label = Memo(partial(self._safe_text, room=_LONGEST_LABEL)).__getitem__
         self.fields = Memo(partial(plain_field, self.masker))
         self._imported: Attributes = {semconv.IMPORTED: True} if imported else {}
         self._marks = self._imported.copy()
         if hidden := tuple(part for part in ("inputs", "outputs") if not getattr(settings.capture, part)):
             self._marks[semconv.CONTENT_HIDDEN] = hidden
-        self.common_attributes = Memo[tuple[str | None, str | None], Attributes](
+        self.by_identity = Memo[tuple[str | None, str | None], Attributes](
             lambda ids: self._marks | self.identity(*ids)
         )
-        """By thread and assistant."""
+        self.by_likeness = Memo(partial(describe_likeness, self.label, settings.capture))
 
-    def trace(self) -> "TraceMapper":
-        return TraceMapper(self)
+    def trace(self, trace_id: bytes) -> "TraceMapper":
+        return TraceMapper(self, trace_id)
+
+    def locate(self, run_id: UUID) -> tuple[SpanAddress, str | None, str | None] | None:
+        """The span, thread and assistant of a run that was mapped lately."""
+        for known, trace_id, span_id, thread, assistant in reversed(list(self.recent)):
+            if known == run_id.int:
+                return SpanAddress(trace_id, span_id), thread, assistant
+        return None
 
     def identity(self, thread: str | None, assistant: str | None) -> Attributes:
         attributes: Attributes = {}
@@ -99,79 +106,78 @@ class TraceMapper:
     Later spans refer to the content of earlier ones, so every span that it returns must be exported.
     """
 
-    def __init__(self, mapper: Mapper) -> None:
+    def __init__(self, mapper: Mapper, trace_id: bytes) -> None:
         self._mapper = mapper
+        self._trace_id = trace_id
         self._lineage = Lineage()
         self._content = TraceContent(mapper.settings, mapper.masker, mapper.fields)
 
-    def map(self, run: Run, placement: Placement | None = None) -> Span:
-        mapper, span_id = self._mapper, span_id_of(run.id)
-        if placement is None:
-            placement = run.trace_id.bytes, span_id, span_id_of(run.parent_id) if run.parent_id else None, False
-        trace_id, own_id, above_id, under_application_span = placement
-        standing = self._lineage.place(run)
-        attributes = mapper.common_attributes[standing.thread, standing.assistant].copy()
-        span = Span(trace_id, own_id, above_id, "", run.start_ns, max(run.end_ns, run.start_ns), attributes)
-        draft = Draft(run, attributes, self._content, mapper.masker, mapper.settings, mapper.label)
-        self._content.begin(span_id.hex(), attributes)
+    def map(self, run: Run, above: bytes | None = None, span_id: bytes | None = None) -> Span:
+        """`above` is the application's span that the run is under. An application's provider also picks `span_id`."""
+        mapper, content = self._mapper, self._content
+        texts: dict[str, bytes] = {}
+        own_id, standing = span_id_of(run.id), self._lineage.place(run)
+        above_id = above or (span_id_of(run.parent_id) if run.parent_id else None)
+        attributes = mapper.by_identity[standing.thread, standing.assistant].copy()
+        end_ns = run.end_ns if run.end_ns > run.start_ns else run.start_ns
+        span = Span(self._trace_id, span_id or own_id, above_id, "", run.start_ns, end_ns, attributes, texts)
+        draft = Draft(run, attributes, content, mapper.masker, mapper.settings, mapper.label)
+        content.layout.begin(hexlify(own_id), texts)
 
-        failure = run.failure if run.outcome == "error" else None
-        if type(run) is StoreCall:
-            span.name = steps.describe_store_call(draft, run)
-        else:
-            if run.run_type == "tool" and run.outcome == "success" and (failure := steps.handled_failure(run)):
-                standing.outcome = "error"
-            self._describe_run(draft, standing, under_application_span)
-            span.name = self._describe_kind(draft, standing)
-            span.is_client = run.run_type in MODEL_RUN_TYPES
+        failure = run.failure
+        try:
+            if type(run) is StoreCall:
+                span.name = steps.describe_store_call(draft, run)
+            else:
+                if run.run_type == "tool" and run.outcome == "success" and (failure := steps.handled_failure(run)):
+                    standing.outcome = "error"
+                texts[semconv.RUN_ID] = b"-".join(_uuid_groups(b"%032x" % run.id.int))
+                if above and run.parent_id:
+                    attributes[semconv.RUN_PARENT_ID] = str(run.parent_id)
+                span.name = self._describe_run(draft, standing, span)
+        except Exception:
+            content.discard()
+            raise
         if standing.outcome == "error":
             _describe_failure(draft, span, failure or Failure("_OTHER"))
-        if standing.role == "graph" and standing.thread and steps.is_top_graph(run):
-            self._link_pause(run, span, standing.thread, paused=standing.outcome == "interrupted")
-        span.whole_values = self._content.layout.whole_values
-        mapper.recent[run.id.int] = (span.trace_id, span.span_id), standing.thread, standing.assistant
-        if len(mapper.recent) > _MOST_RECENT:
-            mapper.recent.popitem(last=False)
+        span.whole_values = content.layout.whole_values
+        mapper.recent.append((run.id.int, span.trace_id, span.span_id, standing.thread, standing.assistant))
         return span
 
-    def _describe_run(self, draft: Draft, standing: Standing, under_application_span: bool) -> None:
-        run, attributes, capture = draft.run, draft.attributes, draft.settings.capture
-        attributes[semconv.RUN_ID] = str(run.id)
-        attributes[semconv.RUN_NAME] = draft.label(run.name)
-        attributes[semconv.RUN_TYPE] = draft.label(run.run_type)
-        attributes[semconv.RUN_OUTCOME] = standing.outcome
+    def _describe_run(self, draft: Draft, standing: Standing, span: Span) -> str:
+        """Returns the span's name."""
+        run, attributes = draft.run, draft.attributes
+        attributes |= self._mapper.by_likeness[likeness_of(run, standing)]
         if run.parent_id is None:
             attributes[semconv.RUN_ROOT] = True
-        elif under_application_span:
-            attributes[semconv.RUN_PARENT_ID] = str(run.parent_id)
-        if standing.role:
-            attributes[semconv.RUN_ROLE] = standing.role
-        if standing.attempt > 1:
-            attributes[semconv.RUN_ATTEMPT] = standing.attempt
-        if run.project:
-            attributes[semconv.PROJECT_NAME] = draft.label(run.project)
-        metadata.describe_position(draft)
-        if capture.text and run.tags:
-            metadata.describe_tags(draft)
-        if capture.metadata and not FRAMEWORK_KEYS.issuperset(run.metadata):
+        if standing.node:
+            metadata.describe_task(draft)
+        if run.checkpoint_id:
+            attributes[semconv.CHECKPOINT_ID] = draft.label(run.checkpoint_id)
+        if not FRAMEWORK_KEYS.issuperset(run.metadata) and draft.settings.capture.metadata:
             metadata.describe_metadata(draft)
-        if standing.role == "graph" and standing.interrupts and capture.outputs:
-            draft.content.write_whole(semconv.GRAPH_INTERRUPTS, standing.interrupts)
 
-    def _describe_kind(self, draft: Draft, standing: Standing) -> str:
-        run, name = draft.run, draft.label(draft.run.name)
         if run.run_type in MODEL_RUN_TYPES:
+            span.is_client = True
             name, has_usage = describe_model_call(draft, usage_counted_below=standing.usage_counted_below)
             if has_usage:
                 self._lineage.count_usage(run)
             return name
+        name = draft.label(run.name)
         if standing.role == "graph":
-            return steps.describe_graph(draft, name, standing.assistant and str(draft.attributes[semconv.ASSISTANT_ID]))
-        if describe := _DESCRIBERS.get(run.run_type):
-            return describe(draft, name)
+            return self._describe_graph(draft, standing, span, name)
+        if run.run_type in _DESCRIBERS:
+            return _DESCRIBERS[run.run_type](draft, name)
         draft.write_inputs()
         draft.write_outputs()
         return name
+
+    def _describe_graph(self, draft: Draft, standing: Standing, span: Span, name: str) -> str:
+        if standing.interrupts and draft.settings.capture.outputs:
+            draft.content.write_whole(semconv.GRAPH_INTERRUPTS, standing.interrupts)
+        if standing.thread and steps.is_top_graph(draft.run):
+            self._link_pause(draft.run, span, standing.thread, paused=standing.outcome == "interrupted")
+        return steps.describe_graph(draft, name, standing.assistant and str(draft.attributes[semconv.ASSISTANT_ID]))
 
     def _link_pause(self, graph: Run, span: Span, thread: str, *, paused: bool) -> None:
         if not graph.forked_from or graph.resumes:

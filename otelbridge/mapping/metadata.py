@@ -1,46 +1,28 @@
-"""Metadata and tags as attributes, less what other attributes already say."""
+"""Metadata as attributes, less what other attributes already say."""
 
 import math
-from functools import lru_cache
 
 from otelbridge import semconv
 from otelbridge.mapping.draft import Draft
 from otelbridge.masking import is_secret_name
 from otelbridge.memo import Memo
-from otelbridge.run import FRAMEWORK_KEYS, STRUCTURAL_TAGS, Json, identifier, thread_key
+from otelbridge.run import FRAMEWORK_KEYS, Json, thread_key
 
 # Together these leave the convention's own attributes inside an SDK's limit of 128, and the span small.
 _MOST_KEYS = 48
 _LONGEST_VALUE = 2048
 
-_MOST_TAGS = 200
 _COPIED_ENVIRONMENT = ("LANGSMITH_", "LANGCHAIN_")
 _is_secret = Memo(is_secret_name)
 
 
-def describe_position(draft: Draft) -> None:
-    """Where in a graph the run took place."""
-    metadata, attributes = draft.run.metadata, draft.attributes
-    if "graph_id" in metadata:
-        draft.set_label(semconv.GRAPH_ID, identifier(metadata["graph_id"]))
-    if type(node := metadata.get("langgraph_node")) is str:
-        attributes[semconv.GRAPH_NODE] = draft.label(node)
-        if type(step := metadata.get("langgraph_step")) is int and -(2**63) < step < 2**63:
-            attributes[semconv.GRAPH_STEP] = step
-        if type(namespace := metadata.get("langgraph_checkpoint_ns")) is str:
-            attributes[semconv.CHECKPOINT_NAMESPACE] = draft.content.layout.short(draft.masker.label(namespace))
-    if draft.run.checkpoint_id:
-        attributes[semconv.CHECKPOINT_ID] = draft.label(draft.run.checkpoint_id)
-
-
-def describe_tags(draft: Draft) -> None:
-    if tags := _users_tags(tuple(draft.run.tags)):
-        draft.attributes[semconv.RUN_TAGS] = tuple(map(draft.label, tags))
-
-
-@lru_cache(maxsize=1024)
-def _users_tags(tags: tuple[str, ...]) -> list[str]:
-    return sorted({tag for tag in tags if not tag.startswith(STRUCTURAL_TAGS)})[:_MOST_TAGS]
+def describe_task(draft: Draft) -> None:
+    """Which step of a graph the run took place in."""
+    metadata = draft.run.metadata
+    if type(step := metadata.get("langgraph_step")) is int and -(2**63) < step < 2**63:
+        draft.attributes[semconv.GRAPH_STEP] = step
+    if type(namespace := metadata.get("langgraph_checkpoint_ns")) is str:
+        draft.attributes[semconv.CHECKPOINT_NAMESPACE] = draft.content.layout.short(draft.masker.label(namespace))
 
 
 def describe_metadata(draft: Draft) -> None:

@@ -141,7 +141,6 @@ def _write_content(draft: Draft, request: dict[str, Json], reply: _Reply, operat
     if not reply.messages:
         draft.write_outputs()
     elif draft.settings.capture.outputs:
-        draft.content.renew_budget()
         draft.content.write_list("reply", reply.messages, genai_message)
 
 

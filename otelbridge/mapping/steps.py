@@ -103,10 +103,8 @@ def _unwrapped(outputs: Json) -> Json:
 
 
 def _write_result(draft: Draft, result: Json) -> None:
-    if type(result) is str and draft.content.layout.fits(text := draft.masker.text(result)):
-        draft.attributes[semconv.GEN_AI_TOOL_CALL_RESULT] = text
-        draft.content.layout.total_bytes += len(text)
-    else:
+    put = draft.content.layout.put
+    if not (type(result) is str and put(semconv.GEN_AI_TOOL_CALL_RESULT, draft.masker.utf8(result))):
         draft.attributes[semconv.TOOL_RESULT_JSON] = True
         draft.content.write_whole(semconv.GEN_AI_TOOL_CALL_RESULT, result)
 

@@ -1,12 +1,11 @@
 """Token counts, from whichever of the providers' spellings a call reports."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from otelbridge.run import Json, as_dict
 
 
-@dataclass(slots=True)
-class Usage:
+class Usage(Struct):
     """The details are parts of `input` and `output`, never additions to them."""
 
     input: int | None = None

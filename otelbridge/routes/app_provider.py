@@ -26,18 +26,18 @@ class ProviderTrace:
 
     def __init__(self, route: ProviderRoute) -> None:
         self._route = route
-        self._under_application_span: set[Run] = set()
+        self._application_spans: dict[Run, bytes] = {}
+        """For the runs that have one between them and their parent."""
 
     def start(self, run: Run, above: Span, parent: Span | None) -> Span:
         if parent is not None and above is not parent:
-            self._under_application_span.add(run)
+            self._application_spans[run] = above.get_span_context().span_id.to_bytes(8)
         return self._route.start(run, above)
 
     def end(self, run: Run, span: Span) -> None:
-        nested = run in self._under_application_span
-        self._under_application_span.discard(run)
+        above = self._application_spans.pop(run, None)
         if span.is_recording():
-            self._route.finish(self, run, span, nested)
+            self._route.finish(self, run, span, above)
 
 
 class ProviderRoute:
@@ -51,7 +51,7 @@ class ProviderRoute:
     def after_fork(self) -> None:
         self._tally = Tally()
         self._lock = threading.RLock()
-        self._finished: list[tuple[ProviderTrace, Run, Span, bool]] = []
+        self._finished: list[tuple[ProviderTrace, Run, Span, bytes | None]] = []
         self._traces: WeakKeyDictionary[ProviderTrace, TraceMapper] = WeakKeyDictionary()
         self._content = None
 
@@ -65,9 +65,9 @@ class ProviderRoute:
         kind = SpanKind.CLIENT if run.run_type in MODEL_RUN_TYPES else SpanKind.INTERNAL
         return self._tracer.start_span(name, set_span_in_context(above), kind, known, start_time=run.start_ns)
 
-    def finish(self, trace: ProviderTrace, run: Run, span: Span, under_application_span: bool) -> None:
+    def finish(self, trace: ProviderTrace, run: Run, span: Span, above: bytes | None) -> None:
         with self._lock:
-            self._finished.append((trace, run, span, under_application_span))
+            self._finished.append((trace, run, span, above))
             # The garbage collector can close an abandoned stream in the middle of mapping, and so come back in here.
             if len(self._finished) > 1:
                 return
@@ -108,12 +108,12 @@ class ProviderRoute:
         """Here a span counts as exported once the provider has it."""
         return with_content_trouble(stats_of(self._tally), self._content)
 
-    def _map(self, trace: ProviderTrace, run: Run, span: Span, under_application_span: bool) -> mapped.Span | None:
+    def _map(self, trace: ProviderTrace, run: Run, span: Span, above: bytes | None) -> mapped.Span | None:
         ids = span.get_span_context()
         try:
             if (mapper := self._traces.get(trace)) is None:
-                mapper = self._traces[trace] = self._mapper.trace()
-            result = mapper.map(run, (ids.trace_id.to_bytes(16), ids.span_id.to_bytes(8), None, under_application_span))
+                mapper = self._traces[trace] = self._mapper.trace(ids.trace_id.to_bytes(16))
+            result = mapper.map(run, above, ids.span_id.to_bytes(8))
             for value in result.whole_values:
                 if content := self._content or content_outlet(self._mapper.settings):
                     self._content = content
@@ -126,7 +126,7 @@ class ProviderRoute:
 
     def _complete(self, span: Span, result: mapped.Span) -> None:
         span.update_name(result.name)
-        span.set_attributes(result.attributes)
+        span.set_attributes(result.attributes | {name: text.decode() for name, text in result.texts.items()})
         if result.error is not None:
             span.set_status(StatusCode.ERROR, result.error)
         if result.exception:

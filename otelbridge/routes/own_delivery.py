@@ -5,7 +5,6 @@ from __future__ import annotations
 import threading
 import time
 from collections import deque
-from typing import cast
 from weakref import WeakKeyDictionary
 
 from opentelemetry.trace import NonRecordingSpan, Span, SpanContext, TraceFlags
@@ -14,13 +13,13 @@ from otelbridge import span as mapped
 from otelbridge.delivery import Delivery, Stats
 from otelbridge.diagnostics import contain, contained
 from otelbridge.ids import span_id_of
-from otelbridge.mapping import Mapper, Placement, TraceMapper
+from otelbridge.mapping import Mapper, TraceMapper
 from otelbridge.run import Run, thread_of
 from otelbridge.settings import Sampling
 
 # Mapping a few runs at a time, on the thread that made them, takes about a millisecond. It costs a third less CPU than
 # mapping each at once, or on another thread, which would hold the GIL just as long.
-_MAP_AT = 32
+_MAP_AT = int(__import__('os').environ.get('MAP_AT',64))
 _BACKLOG = 2048  # past this many runs, the application waits its turn to map, which bounds memory and loses nothing
 _LONGEST_WAIT = 0.1
 _MOST_UNDECIDED = 1000
@@ -45,13 +44,9 @@ class RunSpan(NonRecordingSpan):
     def __repr__(self) -> str:
         return f"RunSpan({self.get_span_context()!r})"
 
-    def placement(self) -> Placement:
-        above_id = None
-        if self.above is self.parent and self.run.parent_id:
-            above_id = span_id_of(self.run.parent_id)
-        elif (above := self.above.get_span_context()).is_valid:
-            above_id = above.span_id.to_bytes(8)
-        return self.trace.id, span_id_of(self.run.id), above_id, self.above is not self.parent
+    def application_span_id(self) -> bytes | None:
+        above = self.above.get_span_context()
+        return above.span_id.to_bytes(8) if above.is_valid else None
 
 
 class OwnTrace:
@@ -67,17 +62,16 @@ class OwnTrace:
         self._undecided: list[RunSpan] = []
         self._keeps_undecided: bool | None = None
 
-    def start(self, run: Run, above: Span, parent: Span | None) -> Span:
+    def start(self, run: Run, above: Span, parent: RunSpan | None) -> RunSpan:
         if parent is None:
             self.ambient = above.get_span_context()
             self.id = self.ambient.trace_id.to_bytes(16) if self.ambient.is_valid else run.id.bytes
             sampled = self._decided_at_once()
         else:
-            sampled = cast(RunSpan, parent).sampled
+            sampled = parent.sampled
         return RunSpan(self, run, above, parent, self._by_thread(run) if sampled is None else sampled)
 
-    def end(self, run: Run, span: Span) -> None:
-        span = cast(RunSpan, span)
+    def end(self, run: Run, span: RunSpan) -> None:
         if span.sampled is None:
             span.sampled = self._by_thread(run)
         if span.sampled:
@@ -116,11 +110,13 @@ class OwnRoute:
         return OwnTrace(self, self._mapper.settings.sampling)
 
     def finish(self, span: RunSpan) -> None:
-        (self._worker or self._started()).put(span)
+        (worker := self._worker or self._started()).finished.append(span)
+        if (waiting := len(worker.finished)) >= _MAP_AT:
+            worker.map_finished(patience=_LONGEST_WAIT if waiting >= _BACKLOG else 0)
 
     def export(self, span: mapped.Span) -> None:
         """For a span that is no run's, such as feedback."""
-        self._started().delivery.add(span)
+        self._started().delivery.add([span])
 
     def map_finished(self) -> None:
         self._started().map_finished()
@@ -163,11 +159,6 @@ class _Worker:
         self._stopped = False
         threading.Thread(target=self._work, name="otelbridge-mapper", daemon=True).start()
 
-    def put(self, span: RunSpan) -> None:
-        self.finished.append(span)
-        if (waiting := len(self.finished)) >= _MAP_AT:
-            self.map_finished(patience=_LONGEST_WAIT if waiting >= _BACKLOG else 0)
-
     def map_finished(self, patience: float = -1) -> None:
         """Gives up if another thread is at it for longer than `patience`. That can be this very thread, when the
         garbage collector closes an abandoned stream in the middle of mapping.
@@ -185,16 +176,17 @@ class _Worker:
         self._wake.set()
 
     def _map(self, finished: list[RunSpan]) -> None:
-        add, service, trace = self.delivery.add, self._mapper.settings.project, None
+        spans, trace = [], None
         for span in finished:
             try:
                 if span.trace is not trace:
-                    mapper = self._traces[span.trace] = self._traces.get(span.trace) or self._mapper.trace()
+                    mapper = self._traces[span.trace] = self._traces.get(span.trace) or self._mapper.trace(span.trace.id)
                     trace = span.trace
-                add(mapper.map(span.run, span.placement()), service)
+                spans.append(mapper.map(span.run, None if span.above is span.parent else span.application_span_id()))
             except Exception as error:
                 contain(error)
                 self.delivery.outlet.tally.drop("internal_error", 1, "a run could not be mapped")
+        self.delivery.add(spans, self._mapper.settings.project)
 
     def _work(self) -> None:
         while not self._stopped:

@@ -44,7 +44,7 @@ class OpenTrace:
         self.journal_bytes = self.snapshot_bytes = 0
         self._tree = Tree(trace_id)
         self._mapper = mapper
-        self._mapping = mapper.trace()
+        self._mapping = mapper.trace(trace_id)
         self._recall = recall
         self._sampled: bool | None = None
 

@@ -128,7 +128,7 @@ class Pipeline:
         for run_id, span, known in trace.export(final):
             self._exported.runs[run_id] = known
             if span:
-                self.delivery.add(span, service=known.project or _DEFAULT_PROJECT)
+                self.delivery.add([span], known.project or _DEFAULT_PROJECT)
             elif known.state != State.UNSAMPLED:
                 self.tally.drop("bad_run", 1, f"run {UUID(bytes=run_id)} could not be made into a span")
 
@@ -144,11 +144,11 @@ class Pipeline:
             known = known or (trace_id and (self.journal.run(trace_id) or Known(trace_id, State.EXPORTED))) or None
             self._exported.feedback.append(feedback_id)
             if known is None:
-                self.delivery.add(self._mapper.feedback(feedback, None, None, None), _DEFAULT_PROJECT)
+                self.delivery.add([self._mapper.feedback(feedback, None, None, None)], _DEFAULT_PROJECT)
             elif known.state != State.UNSAMPLED:
                 judged = SpanAddress(known.trace_id, span_id_of(feedback.run_id))
                 span = self._mapper.feedback(feedback, judged, known.thread, known.assistant)
-                self.delivery.add(span, known.project or _DEFAULT_PROJECT)
+                self.delivery.add([span], known.project or _DEFAULT_PROJECT)
 
     def _expected_until(self, unknown_run: UUID, since: float) -> float:
         """A run whose id was minted long ago would have been posted by now, had it been traced through here."""

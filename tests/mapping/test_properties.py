@@ -41,7 +41,7 @@ OBJECTS = st.dictionaries(WORDS, ANY_JSON, max_size=4)
 def test_any_json_maps_to_a_valid_span(run_type, inputs, outputs, parameters, metadata, text):
     failure = Failure(text, text, text)
     run = child(run_type, inputs=inputs, outputs=outputs, parameters=parameters, metadata=metadata, failure=failure)
-    run.name, run.tags, run.outcome = text, [text, "graph:step:1"], "error"
+    run.name, run.tags, run.outcome = text, (text, "graph:step:1"), "error"
     spans, _ = mapped(run)
     assert spans[0]["otelbridge.run.id"] == str(run.id)
 

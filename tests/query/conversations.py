@@ -1,9 +1,10 @@
 """Made-up runs, put through the real mapping, for shapes and sizes that a live agent cannot give quickly."""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
+
+from msgspec.structs import replace
 
 from otelbridge.delivery.otlp import encode_request, encode_resource, encode_span
 from otelbridge.mapping import Mapper
@@ -39,12 +40,13 @@ def tool(name, arguments=None, **fields):
 
 def spans_of(tree, thread=None, *, start_ns=None, settings=SETTINGS, **metadata):
     """Children first, as they are exported. The root's span is the last."""
-    mapper, spans = Mapper(settings, MemoryPauses()).trace(), []
+    root_id = tree[0].get("id") or uuid4()
+    mapper, spans = Mapper(settings, MemoryPauses()).trace(root_id.bytes), []
 
     def finish(node, parent, start):
         fields, children, ms, _ = node
-        run_id = fields.get("id") or uuid4()
-        run = Run(**fields | {"id": run_id}, trace_id=parent.trace_id if parent else run_id, start_ns=start)
+        run_id = (fields.get("id") or uuid4()) if parent else root_id
+        run = Run(**fields | {"id": run_id}, trace_id=root_id, start_ns=start)
         run.parent, run.parent_id = parent, parent and parent.id
         run.metadata = (parent.metadata if parent else metadata | {"thread_id": thread}) | run.metadata
         end = start + MS
@@ -64,7 +66,7 @@ def turn(thread, text="hello", *children, start_ns=None, **metadata):
 
 
 def run_id(span):
-    return span.attributes["otelbridge.run.id"]
+    return span.texts["otelbridge.run.id"].decode()
 
 
 def feedback_on(span, key="helpful", *, thread=None, time_ns=None, linked=True, feedback_id=None, **verdict):

@@ -1,10 +1,10 @@
 """What must hold wherever the spans are."""
 
-from dataclasses import replace
 from uuid import UUID, uuid4
 
 import pytest
 from langgraph.types import Command
+from msgspec.structs import replace
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
@@ -201,7 +201,7 @@ def test_lists_are_newest_first_and_say_when_there_is_more(backend):
 
 
 def test_runs_are_filtered_and_added_up(backend):
-    backend.send(turn("a", "x", llm(100), tool("search", fails="no", tags=["web"]), assistant_id="help", user=7))
+    backend.send(turn("a", "x", llm(100), tool("search", fails="no", tags=("web",)), assistant_id="help", user=7))
     backend.send(turn("b", "y", llm(200, "gpt-4o", ms=3000), step("inner", llm(400, "own-model")), user="ann"))
 
     def names(*options):
@@ -253,7 +253,7 @@ def test_feedback_is_found_among_much_feedback_on_other_runs(backend):
 
 def test_the_applications_spans_are_in_place(backend):
     inner, middle, root, http = under_request(turn("t", "x", step("outer", tool("inner"), ms=20)))
-    database = replace(inner, name="SELECT", span_id=b"database", attributes={}, end_ns=inner.end_ns + 4 * MS)
+    database = replace(inner, name="SELECT", span_id=b"database", attributes={}, texts={}, end_ns=inner.end_ns + 4 * MS)
     inner = replace(inner, parent_span_id=database.span_id)
     inner.attributes["otelbridge.run.parent.id"] = run_id(middle)
     backend.send([inner, database, middle, root, http])

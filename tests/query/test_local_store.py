@@ -2,10 +2,10 @@ import multiprocessing
 import sqlite3
 import threading
 from contextlib import closing
-from dataclasses import replace
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
 from otelbridge.query import NotFound, QueryError, connect
 from otelbridge.settings import load_settings

@@ -1,12 +1,12 @@
 """Trees, turns and content, which are the same on every backend."""
 
 import io
-from dataclasses import replace
 from datetime import datetime, timedelta
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 from rich.cells import cell_len
 from rich.console import Console
 
@@ -89,7 +89,8 @@ def test_a_very_deep_trace(local):
     root = span.attributes.pop("otelbridge.run.root")
     spans = [replace(span, span_id=(n + 1).to_bytes(8), parent_span_id=n.to_bytes(8)) for n in range(2000)]
     for n, each in enumerate(spans):
-        each.attributes = span.attributes | {"otelbridge.run.id": str(n), "otelbridge.run.root": root and n == 0}
+        each.attributes = span.attributes | {"otelbridge.run.root": root and n == 0}
+        each.texts = span.texts | {"otelbridge.run.id": b"%d" % n}
     local.send(spans)
     assert local.cli("thread", "t", "--tree").output.count("─ level") == 1999
     local.cli("diff", span.trace_id.hex(), span.trace_id.hex())

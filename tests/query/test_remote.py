@@ -39,7 +39,7 @@ def test_elasticsearch_reads_values_as_patterns_and_refuses_all_time(new_jaeger)
 
 def test_services_without_runs_are_not_downloaded(new_jaeger):
     (foreign, _) = turn(None)
-    foreign.attributes = {}
+    foreign.attributes, foreign.texts = {}, {}
     new_jaeger.send([foreign], other_service=True)
     new_jaeger.send(turn("t"))
     assert len(connect(**new_jaeger.source).runs()) == 2

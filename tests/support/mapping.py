@@ -24,7 +24,7 @@ def child(run_type="chain", **fields):
 def mapped(*runs, **settings):
     """Returns the spans, checked against the convention, and the values kept for a content store."""
     settings = Settings(Path(), **settings)
-    trace = Mapper(settings, MemoryPauses()).trace()
+    trace = Mapper(settings, MemoryPauses()).trace(ROOT.bytes)
     made = [trace.map(run) for run in runs]
     spans = Spans.of(ExportTraceServiceRequest.FromString(encode_request({b"": list(map(encode_span, made))})))
     assert not [problem for span in spans for problem in violations(span.attributes, settings.attribute_limit)]

@@ -32,7 +32,6 @@ class _Callbacks:
 
     def on_chain_start(self, serialized: Any, inputs: Any, **event: Any) -> None:
         try:  # most runs are chains, and `contained` would pack their arguments a second time
-            inputs = inputs if type(inputs) is dict else _wrapped("input", inputs)
             self._start(event.get("run_type") or "chain", serialized, inputs, event)
         except Exception as error:
             contain(error)
@@ -63,28 +62,32 @@ class _Callbacks:
 
     on_stream_event = on_llm_new_token
 
-    def on_chain_end(self, outputs: Any, **event: Any) -> None:
+    def on_chain_end(self, outputs: Any, *, run_id: UUID, inputs: Any = None, **event: Any) -> None:
         try:
-            self._end(event, outputs if type(outputs) is dict else _wrapped("output", outputs))
+            if inputs is not None:  # a streamed chain learns its input last
+                self._recorder.set_inputs(run_id, _wrapped("input", inputs))
+            self._recorder.end(run_id, _wrapped("output", outputs))
         except Exception as error:
             contain(error)
 
     @contained
-    def on_llm_end(self, response: Any, **event: Any) -> None:
-        self._end(event, _generations(response))
+    def on_llm_end(self, response: Any, *, run_id: UUID, **event: Any) -> None:
+        self._recorder.end(run_id, _generations(response))
 
     @contained
-    def on_retriever_end(self, documents: Any, **event: Any) -> None:
-        self._end(event, {"documents": documents})
+    def on_retriever_end(self, documents: Any, *, run_id: UUID, **event: Any) -> None:
+        self._recorder.end(run_id, {"documents": documents})
 
     @contained
-    def on_tool_end(self, output: Any, **event: Any) -> None:
-        self._end(event, {"output": output})
+    def on_tool_end(self, output: Any, *, run_id: UUID, **event: Any) -> None:
+        self._recorder.end(run_id, {"output": output})
 
     @contained
-    def on_chain_error(self, error: BaseException, **event: Any) -> None:
+    def on_chain_error(self, error: BaseException, *, run_id: UUID, inputs: Any = None, **event: Any) -> None:
+        if inputs is not None:
+            self._recorder.set_inputs(run_id, _wrapped("input", inputs))
         # A broken or closed stream comes with what had arrived.
-        self._end(event, _generations(event.get("response")), error)
+        self._recorder.end(run_id, _generations(event.get("response")), error)
 
     on_llm_error = on_retriever_error = on_tool_error = on_chain_error
 
@@ -93,11 +96,12 @@ class _Callbacks:
 
     def _start(self, run_type: str, serialized: Any, inputs: Any, event: dict[str, Any]) -> OpenRun | None:
         run_id, parent_id = event["run_id"], event.get("parent_run_id")
-        if self._recorder.skips(run_id, parent_id):
+        if parent_id and self._recorder.skips(run_id, parent_id):
             return None
         metadata, tags = event.get("metadata") or {}, tuple(map(str, event.get("tags") or ()))
         name = str(event.get("name") or _name_in(serialized or {}))
         run = Run(run_id, run_id, name, run_type, time.time_ns(), parent_id, None, metadata, tags)
+        inputs = _wrapped("input", inputs)
         if parent_id is not None:
             return self._recorder.start(run, inputs)
         ambient = get_tracing_context()  # what `langsmith.tracing_context()` set, which reaches no callback
@@ -115,12 +119,6 @@ class _Callbacks:
                 parameters = {**parameters, "response_format": _response_format(wanted)}
             opened.run.parameters = opened.snapshots.of(parameters)
         claim_call(opened)
-
-    def _end(self, event: dict[str, Any], outputs: Any, error: BaseException | None = None) -> None:
-        if opened := self._recorder.find_to_end(event["run_id"]):
-            if event.get("inputs") is not None:  # a streamed chain learns its input last
-                self._recorder.set_inputs(opened, _wrapped("input", event["inputs"]))
-            self._recorder.end(opened, outputs, error)
 
 
 class Handler(_Callbacks, BaseTracer):  # type: ignore[misc]

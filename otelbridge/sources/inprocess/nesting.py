@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import Token
 from types import TracebackType
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
-from opentelemetry.context import Context, attach, create_key, detach, get_current, set_value
+from opentelemetry.context import Context, detach
 
 from otelbridge.diagnostics import contain, contained
+from otelbridge.sources.inprocess.ambient import CALL_KEY, ambient
 from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
 
 Function: TypeAlias = Callable[..., Any]
 CallFor: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], "Call"]
 
-_CALL_KEY = create_key("otelbridge.call")
 _END = object()
 
 
@@ -35,14 +35,16 @@ class Call:
         self._token: Token[Context]
 
     def __enter__(self) -> None:
-        self._token = attach(self._context or (self.opened.context() if self.opened else set_value(_CALL_KEY, self)))
+        if self._context is None:
+            self._context = self.opened.context() if self.opened else Context({**ambient.get(), CALL_KEY: self})
+        self._token = ambient.set(self._context)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: TracebackType | None) -> None:
-        self._context = get_current()
+        self._context = ambient.get()
         if not isinstance(error, GeneratorExit):  # an abandoned coroutine is closed in some other context
             detach(self._token)
         if error is not None and not isinstance(error, Exception) and self.opened:
-            contained(self.recorder.end)(self.opened, None, error)  # LangChain reports no cancellation here
+            contained(self.recorder.end)(self.opened.run.id, None, error)  # LangChain reports no cancellation here
 
     def finish(self) -> None:
         self._context = None  # it refers back to this call
@@ -50,12 +52,12 @@ class Call:
 
 def claim_call(opened: OpenRun) -> None:
     """Makes the run current for the rest of the wrapped call that started it, if one did."""
-    call = cast("Call | None", get_current().get(_CALL_KEY))
+    call: Call | None = ambient.get().get(CALL_KEY)
     if call is not None and call.opened is None:
         call.opened = opened
         if isinstance(call.config, dict) and opened.needs_config:
             opened.adopt(call.config.get("configurable") or {})
-        attach(opened.context())  # undone when the call puts its caller's context back
+        ambient.set(opened.context())  # undone when the call puts its caller's context back
 
 
 def around_function(original: Function, call_for: CallFor) -> Function:
@@ -148,7 +150,7 @@ def around_config_context(original: Function, recorder: Recorder) -> Function:
     def wrapper(config: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             if opened := recorder.find(getattr(config.get("callbacks"), "parent_run_id", None)):
-                attach(opened.context())
+                ambient.set(opened.context())
                 if opened.recorded:
                     _read_config(opened, config.get("configurable") or {})
         except Exception as error:

@@ -5,21 +5,21 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any, Protocol, cast
+from typing import Any, Protocol, TypeVar
 from uuid import UUID
 
-from opentelemetry.context import Context, create_key, get_current
-from opentelemetry.trace import INVALID_SPAN, Span, set_span_in_context
+from msgspec import Struct
+from opentelemetry.context import Context
+from opentelemetry.trace import INVALID_SPAN, Span
 
 from otelbridge.run import FRAMEWORK_KEYS, Json, Run, thread_of
 from otelbridge.settings import Settings
+from otelbridge.sources.inprocess.ambient import RUN_KEY, SPAN_KEY, ambient
 from otelbridge.sources.inprocess.endings import failure_of, interrupts_of, outcome_of
 from otelbridge.sources.inprocess.snapshot import Snapshots
 from otelbridge.sources.inprocess.threads import chosen_identity
 
-(_SPAN_KEY,) = set_span_in_context(INVALID_SPAN, Context())
-_RUN_KEY = create_key("otelbridge.run")
+_Span = TypeVar("_Span", bound=Span)
 
 # A run whose end never comes must not be held for ever.
 _MOST_OPEN = 50_000
@@ -30,33 +30,34 @@ _STRUCTURE_KEYS = FRAMEWORK_KEYS - {"assistant_id", "graph_id"}  # ids can be an
 _NO_DEFAULTS: Mapping[str, Json] = {}
 
 
-class TraceRoute(Protocol):
+class TraceRoute(Protocol[_Span]):
     """Where the runs of one trace go."""
 
     samples_whole_subtrees: bool
     """True if nothing below an unsampled run can be sampled."""
 
-    def start(self, run: Run, above: Span, parent: Span | None) -> Span:
+    def start(self, run: Run, above: Span, parent: _Span | None) -> _Span:
         """`above` is the span to nest under; `parent` is the parent run's, which may be the same."""
 
-    def end(self, run: Run, span: Span) -> None: ...
+    def end(self, run: Run, span: _Span) -> None: ...
 
 
-@dataclass(slots=True, eq=False)
-class OpenRun:
+class OpenRun(Struct, eq=False):
     run: Run
     parent: OpenRun | None
-    route: TraceRoute
+    route: TraceRoute[Any]
     span: Span
     recorded: bool
     snapshots: Snapshots
     defaults: Mapping[str, Json]
     """Metadata for the run's descendants that LangChain does not hand down itself."""
     has_callbacks: bool
+    needs_config: bool
+    """False if an ancestor's config has already told all that this run's could."""
 
     def context(self) -> Context:
         """The current context, with this run in force."""
-        return Context({**get_current(), _SPAN_KEY: self.span, _RUN_KEY: self})
+        return Context({**ambient.get(), SPAN_KEY: self.span, RUN_KEY: self})
 
     def came_between(self, declared: OpenRun, child_has_callbacks: bool) -> bool:
         """LangChain and LangSmith each know only their own runs, so the parent that one declares may be too far up."""
@@ -82,21 +83,18 @@ class OpenRun:
         if found:
             self.run.metadata, self.defaults = metadata | found, {**self.defaults, **found}
 
-    @property
-    def needs_config(self) -> bool:
-        """False if an ancestor's config has already told all that this run's could."""
-        return self.parent is None or not self.parent.has_callbacks or thread_of(self.run) is None
-
 
 def current_run() -> OpenRun | None:
-    return cast("OpenRun | None", get_current().get(_RUN_KEY))
+    opened: OpenRun | None = ambient.get().get(RUN_KEY)
+    return opened
 
 
 class Recorder:
     """Called from any thread. It needs no lock, as each change is one operation on a dict."""
 
-    def __init__(self, settings: Settings, open_trace: Callable[[], TraceRoute]) -> None:
+    def __init__(self, settings: Settings, open_trace: Callable[[], TraceRoute[Any]]) -> None:
         self._settings = settings
+        self._capture = settings.capture
         self._open_trace = open_trace
         self._open: dict[int, OpenRun] = {}
         self.active = True
@@ -104,25 +102,18 @@ class Recorder:
     def find(self, run_id: UUID | None) -> OpenRun | None:
         return self._open.get(run_id.int) if run_id else None
 
-    def skips(self, run_id: UUID, parent_id: UUID | None) -> bool:
+    def skips(self, run_id: UUID, parent_id: UUID) -> bool:
         """Below an unsampled run, a run is only another name for that one, so that spans inside are unsampled too."""
-        parent = self._open.get(parent_id.int) if parent_id else None
+        parent = self._open.get(parent_id.int)
         if parent is None or parent.recorded or not parent.route.samples_whole_subtrees:
             return False
         self._open[run_id.int] = parent
         return True
 
-    def find_to_end(self, run_id: UUID) -> OpenRun | None:
-        opened = self._open.get(run_id.int)
-        if opened is None or opened.run.id.int == run_id.int:
-            return opened
-        self._open.pop(run_id.int, None)  # it was skipped
-        return None
-
     def start(self, run: Run, inputs: Any, *, has_callbacks: bool = True) -> OpenRun:
         """Opens a run whose `parent_id` and `metadata` are still as its framework gave them."""
-        context: dict[str, Any] = get_current()
-        current, above = context.get(_RUN_KEY), context.get(_SPAN_KEY, INVALID_SPAN)
+        context = ambient.get()
+        current, above = context.get(RUN_KEY), context.get(SPAN_KEY, INVALID_SPAN)
         parent = self._open.get(run.parent_id.int, current) if run.parent_id else current
         if current is not parent and current and parent and current.came_between(parent, has_callbacks):
             parent = current
@@ -133,7 +124,8 @@ class Recorder:
         else:
             elder = run.parent = parent.run
             run.parent_id, run.trace_id, run.checkpoint_id = elder.id, elder.trace_id, elder.checkpoint_id
-            run.project = run.project or elder.project
+            if elder.project and not run.project:
+                run.project = elder.project
             route, snapshots, parent_span = parent.route, parent.snapshots, parent.span
             defaults = parent.defaults if has_callbacks and parent.has_callbacks else _inheritable(elder)
             if above is not parent_span and (current is not parent or not _in_same_trace(above, parent_span)):
@@ -144,31 +136,34 @@ class Recorder:
         if not _STRUCTURE_KEYS.issuperset(metadata) or type(metadata.get("thread_id", "")) is not str:
             _make_plain(metadata, snapshots)
         span = route.start(run, above, parent_span)
-        opened = OpenRun(run, parent, route, span, span.is_recording(), snapshots, defaults, has_callbacks)
-        if opened.recorded and self._settings.capture.inputs:
+        if (recorded := span.is_recording()) and self._capture.inputs:
             run.inputs = snapshots.of(inputs)
+        needs_config = not (parent and parent.has_callbacks) or (parent.needs_config and thread_of(run) is None)
+        opened = OpenRun(run, parent, route, span, recorded, snapshots, defaults, has_callbacks, needs_config)
         if self.active:
             self._open[run.id.int] = opened
         return opened
 
-    def set_inputs(self, opened: OpenRun, inputs: Any) -> None:
-        if opened.recorded and self._settings.capture.inputs:
+    def set_inputs(self, run_id: UUID, inputs: Any) -> None:
+        if (opened := self.find(run_id)) and opened.recorded and self._capture.inputs:
             opened.run.inputs = opened.snapshots.of(inputs)
 
-    def end(self, opened: OpenRun, outputs: Any = None, error: BaseException | None = None) -> None:
+    def end(self, run_id: UUID, outputs: Any = None, error: BaseException | None = None) -> None:
         """Only the first end of a run counts."""
-        run = opened.run
-        if self._open.pop(run.id.int, None) is None:
+        if (opened := self._open.pop(run_id.int, None)) is None:
             return
-        run.end_ns = time.time_ns()
+        run = opened.run
         if opened.recorded:
+            run.end_ns = time.time_ns()
             if error is not None:
                 self.note_exception(opened, error)
             elif run.outcome == "incomplete":
                 run.outcome = "success"
             # Other runs' outputs hold usage and status, which are not content.
-            if self._settings.capture.outputs or run.run_type != "chain":
+            if self._capture.outputs or run.run_type != "chain":
                 run.outputs = opened.snapshots.of(outputs)
+        elif run.id.int != run_id.int:  # it was skipped
+            return
         opened.route.end(run, opened.span)
 
     def note_exception(self, opened: OpenRun, error: BaseException) -> None:

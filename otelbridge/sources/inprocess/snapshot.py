@@ -8,22 +8,21 @@ import base64
 import dataclasses
 import datetime
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from decimal import Decimal
 from enum import Enum
 from functools import lru_cache
-from itertools import compress, count
-from operator import attrgetter, ne
+from operator import attrgetter
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from otelbridge.masking import MASK, may_hold_secret
+from otelbridge.prefixes import shared_length
 from otelbridge.run import Json
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 100
-_RECENT = 8
 _LARGEST_ARRAY = 100_000
 _MESSAGE_CONTENT = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls", "artifact")
 
@@ -37,11 +36,14 @@ _fields = attrgetter("__dict__")
 class Snapshots:
     """Takes the copies for one trace, from any thread."""
 
-    __slots__ = ("_deep_containers", "_earlier")
+    __slots__ = ("_deep_containers", "_earlier", "_lists")
 
     def __init__(self) -> None:
+        # By `id`. A copy is compared before use, so a reused id does no harm.
         self._earlier: dict[int, Json] = {}
-        """Copies of messages and list items, by `id`. Each is compared before use, so a reused id does no harm."""
+        """Copies of messages and list items."""
+        self._lists: dict[int, list[Json]] = {}
+        """The copy of the latest list to start with each item."""
         self._deep_containers = 0
 
     def of(self, value: Any, path: tuple[int, ...] = ()) -> Json:
@@ -78,13 +80,19 @@ class Snapshots:
         return plain if type(plain) in _SCALARS else str(plain)
 
     def _list(self, items: list[Any], path: tuple[int, ...]) -> list[Json]:
-        if not items or (len(items) == 1 and type(items[0]) is not dict) or (live := _fields_of(items)) is None:
-            for index, item in enumerate(items):
-                items[index] = self.of(item, path)
-            return items
-        copies = list(map(self._earlier.get, map(id, items)))
-        for index in _changed(copies, live):
-            copies[index] = self._earlier[id(items[index])] = self.of(items[index], path)
+        if not items or not _is_comparable(kind := type(items[0])):
+            return [item if type(item) in _SCALARS else self.of(item, path) for item in items]
+        try:
+            live = items if kind is dict else list(map(_fields, items))
+            copies = self._lists.get(id(items[0]))
+            copies = copies[: shared_length(copies, live)] if copies else []
+        except Exception:  # a list of mixed kinds, or of arrays, which refuse to be compared
+            return [self.of(item, path) for item in items]
+        for index in range(len(copies), len(items)):
+            if (copy := self._earlier.get(own := id(items[index]))) is None or not _same(copy, live[index]):
+                copy = self._earlier[own] = self.of(items[index], path)
+            copies.append(copy)
+        self._lists[id(items[0])] = copies
         return copies
 
     def _message(self, message: Any, path: tuple[int, ...]) -> Json:
@@ -93,34 +101,26 @@ class Snapshots:
         copy = self._earlier.get(id(message))
         if type(copy) is dict and copy.get("response_metadata") is live["response_metadata"]:
             copy["id"] = live["id"]  # LangGraph gives it one later, and it is not recorded
-            if not _changed([copy], [live]):
+            if _same(copy, live):
                 return copy
         copy = self._earlier[id(message)] = live.copy()
         for name in _MESSAGE_CONTENT:
-            if name in copy and type(part := copy[name]) not in _SCALARS:
+            if type(part := live.get(name)) not in _SCALARS:
                 copy[name] = self.of(part, path) if name == "artifact" or part else type(part)()
         return copy
 
 
-def _fields_of(items: list[Any]) -> list[Any] | None:
-    """What to compare with earlier copies, if the items are dicts or Pydantic models."""
-    kind: Any = type(items[0])
-    if kind is dict or _unwrapper(kind) not in (vars, _model_fields):
-        return items if kind is dict else None
-    try:
-        return list(map(_fields, items))
-    except AttributeError:
-        return None
+@lru_cache(maxsize=1024)
+def _is_comparable(kind: type) -> bool:
+    """Whether its copy equals a value of this class, or its fields, for as long as that has not changed."""
+    return kind is dict or _unwrapper(kind) in (vars, _model_fields)
 
 
-def _changed(copies: list[Json], live: list[Any]) -> Sequence[int]:
-    settled = max(len(live) - _RECENT, 0)  # as a rule only the last few are new, and C compares the rest at once
+def _same(copy: Json, live: Any) -> bool:
     try:
-        start = settled if settled and copies[:settled] == live[:settled] else 0
-        copies, recent = copies[start:], live[start:]
-        return () if copies == recent else list(compress(count(start), map(ne, copies, recent)))
+        return bool(copy == live)
     except Exception:  # arrays refuse to be compared
-        return range(len(live))
+        return False
 
 
 @lru_cache(maxsize=1024)

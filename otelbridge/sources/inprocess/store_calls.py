@@ -38,9 +38,9 @@ def around_store_method(original: Function, recorder: Recorder, method: str) -> 
             with Call(recorder, opened):
                 yield result
         except Exception as error:
-            contained(recorder.end)(opened, None, error)
+            contained(recorder.end)(opened.run.id, None, error)
             raise
-        contained(recorder.end)(opened, result[0] if method == "search" else list(filter(None, result)))
+        contained(recorder.end)(opened.run.id, result[0] if method == "search" else list(filter(None, result)))
 
     def wrapper(store: Any, /, *args: Any, **kwargs: Any) -> Any:
         with recording(store, args, kwargs) as result:

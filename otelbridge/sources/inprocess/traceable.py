@@ -132,9 +132,9 @@ def _end(recorder: Recorder, tree: Any, error: BaseException | None, expected: A
     run = opened.run
     # The function may have added to any of these.
     run.metadata = run.metadata | {str(key): opened.snapshots.of(value) for key, value in tree.metadata.items()}
-    run.tags = list(map(str, tree.tags or ()))
+    run.tags = tuple(map(str, tree.tags or ()))
     if first_token := next((event for event in tree.events if event.get("name") == "new_token"), None):
         run.first_token_ns = int(datetime.fromisoformat(str(first_token["time"])).timestamp() * 1e9)
     if error is None and tree.error:  # reported with `run.end(error=...)`
         run.outcome, run.failure = "error", Failure("Error", str(tree.error))
-    recorder.end(opened, tree.outputs or None, None if isinstance(error, expected or ()) else error)
+    recorder.end(tree.id, tree.outputs or None, None if isinstance(error, expected or ()) else error)

@@ -121,7 +121,7 @@ def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
         start_ns=record.start_ns or record.end_ns or 0,
         parent_id=parent_id,
         metadata=as_dict(extra.get("metadata")),
-        tags=[tag for tag in tags if type(tag) is str] if type(tags) is list else (),
+        tags=tuple([tag for tag in tags if type(tag) is str]) if type(tags) is list else (),
         project=project_of(fields),
         inputs=fields.get("inputs"),
         outputs=fields.get("outputs"),
