@@ -17,7 +17,6 @@ from pathlib import Path
 from uuid import uuid4
 
 import urllib3
-
 from msgspec.structs import replace
 
 import otelbridge

@@ -27,7 +27,7 @@ Home: TypeAlias = tuple[Written, int]
 Stretch: TypeAlias = tuple[int, int, Written | None, int]
 """`(start, stop, source, offset)`: those items of a new list stand in `source` from `offset` on, or are new."""
 
-_NOWHERE = None, 0
+_NOWHERE: tuple[Written | None, int] = None, 0
 
 
 class History:

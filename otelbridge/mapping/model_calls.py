@@ -1,7 +1,10 @@
 """The attributes of chat, completion and embedding calls."""
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from functools import lru_cache
+
+from msgspec import Struct
 
 from otelbridge import semconv
 from otelbridge.mapping.draft import Draft
@@ -9,6 +12,7 @@ from otelbridge.mapping.messages import content_parts, finish_reason, genai_mess
 from otelbridge.mapping.prices import cost_of
 from otelbridge.mapping.usage import Usage, read_usage
 from otelbridge.run import Json, Run, as_dict, as_list, as_text
+from otelbridge.span import Attributes
 
 _PROVIDERS = {
     "azure": "azure.ai.openai",
@@ -26,9 +30,8 @@ _PROVIDERS = {
     "xai": "x_ai",
 }
 _OPTIONS = ("tool_choice", "parallel_tool_calls", "response_format")
-_NUMERIC_PARAMETERS: dict[str, tuple[str, type[int | float]]] = {
+_NUMBERS: dict[str, tuple[str, type[int | float]]] = {
     "temperature": (semconv.GEN_AI_REQUEST_TEMPERATURE, float),
-    "ls_temperature": (semconv.GEN_AI_REQUEST_TEMPERATURE, float),
     "top_p": (semconv.GEN_AI_REQUEST_TOP_P, float),
     "top_k": (semconv.GEN_AI_REQUEST_TOP_K, float),
     "frequency_penalty": (semconv.GEN_AI_REQUEST_FREQUENCY_PENALTY, float),
@@ -36,40 +39,48 @@ _NUMERIC_PARAMETERS: dict[str, tuple[str, type[int | float]]] = {
     "max_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
     "max_completion_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
     "max_output_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
-    "ls_max_tokens": (semconv.GEN_AI_REQUEST_MAX_TOKENS, int),
     "seed": (semconv.GEN_AI_REQUEST_SEED, int),
     "n": (semconv.GEN_AI_REQUEST_CHOICE_COUNT, int),
 }
+_NUMBERS_IN_METADATA = {f"ls_{name}": _NUMBERS[name] for name in ("temperature", "max_tokens")}
 
 
-@dataclass(slots=True)
-class _Reply:
-    messages: list[Json] = field(default_factory=list)
-    details: dict[str, Json] = field(default_factory=dict)
+class _Model(Struct):
+    provider: str
+    names: list[str]
+    """For its price, the most exact first."""
+    attributes: Attributes
+    span_name: str
+
+
+class _Reply(Struct):
+    messages: list[Json]
+    details: dict[str, Json]
     """The provider's account of the reply: model, id, service tier and raw usage."""
-    usage: dict[str, Json] = field(default_factory=dict)
+    usage: dict[str, Json]
     from_cache: bool = False
 
 
 def describe_model_call(draft: Draft, *, usage_counted_below: bool) -> tuple[str, bool]:
     """Returns the span's name, and whether the span carries usage."""
-    run, attributes = draft.run, draft.attributes
+    run, metadata, attributes = draft.run, draft.run.metadata, draft.attributes
     inputs = as_dict(run.inputs)
     # LangSmith's wrappers record the whole request as the inputs.
-    request = {**inputs, **as_dict(run.metadata.get("ls_invocation_params")), **(run.parameters or {})}
-    reply = _read_reply(run)
-    requested = as_text(run.metadata.get("ls_model_name") or request.get("model") or request.get("model_name"))
-    answering = as_text(reply.details.get("model_name") or reply.details.get("model") or reply.details.get("model_id"))
-    provider = as_text(run.metadata.get("ls_provider") or reply.details.get("model_provider")) or "unknown"
-    provider = _PROVIDERS.get(provider, provider)
-    completes_text = run.metadata.get("ls_model_type") in ("llm", "text") or "prompts" in inputs
+    request = {**inputs, **as_dict(metadata.get("ls_invocation_params")), **(run.parameters or {})}
+    details = (reply := _read_reply(run)).details
+    completes_text = metadata.get("ls_model_type") in ("llm", "text") or "prompts" in inputs
     operation = "embeddings" if run.run_type == "embedding" else "text_completion" if completes_text else "chat"
-
-    attributes[semconv.GEN_AI_OPERATION_NAME] = operation
-    draft.set_label(semconv.GEN_AI_PROVIDER_NAME, provider)
-    draft.set_label(semconv.GEN_AI_REQUEST_MODEL, requested)
-    draft.set_label(semconv.GEN_AI_RESPONSE_MODEL, answering)
-    draft.set_label(semconv.GEN_AI_RESPONSE_ID, reply.details.get("id"))
+    model = _identify(
+        draft.label,
+        operation,
+        run.name,
+        as_text(metadata.get("ls_provider") or details.get("model_provider")),
+        as_text(metadata.get("ls_model_name") or request.get("model") or request.get("model_name")),
+        as_text(details.get("model_name") or details.get("model") or details.get("model_id")),
+    )
+    attributes |= model.attributes
+    if "id" in details:
+        draft.set_label(semconv.GEN_AI_RESPONSE_ID, details["id"])
     _describe_parameters(draft, request)
     if reasons := [draft.label(reason) for message in reply.messages if (reason := _finish_reason(message))]:
         attributes[semconv.GEN_AI_RESPONSE_FINISH_REASONS] = tuple(reasons[:128])
@@ -82,46 +93,62 @@ def describe_model_call(draft: Draft, *, usage_counted_below: bool) -> tuple[str
         attributes[semconv.CACHE_HIT] = True
         attributes[semconv.COST_USD] = 0.0
     elif usage:
-        _describe_usage(draft, usage)
-        models, tier = list(filter(None, (answering, requested))), as_text(reply.details.get("service_tier"))
+        _describe_usage(attributes, usage)
         if usage.cost is None:
-            usage.cost = cost_of(usage, provider, models, tier, run.start_ns, draft.settings.prices)
+            tier = as_text(details.get("service_tier"))
+            usage.cost = cost_of(usage, model.provider, model.names, tier, run.start_ns, draft.settings.prices)
         if usage.cost is not None:
             attributes[semconv.COST_USD] = usage.cost
 
     _write_content(draft, request, reply, operation)
-    return f"{operation} {draft.label(requested or answering or run.name)}", bool(usage) or reply.from_cache
+    return model.span_name, usage is not None or reply.from_cache
+
+
+@lru_cache(maxsize=256)
+def _identify(
+    label: Callable[[str], str], operation: str, name: str, client: str | None, asked: str | None, answering: str | None
+) -> _Model:
+    provider = _PROVIDERS.get(client or "", client or "unknown")
+    given = {
+        semconv.GEN_AI_PROVIDER_NAME: provider,
+        semconv.GEN_AI_REQUEST_MODEL: asked,
+        semconv.GEN_AI_RESPONSE_MODEL: answering,
+    }
+    attributes: Attributes = {attribute: label(text) for attribute, text in given.items() if text}
+    attributes[semconv.GEN_AI_OPERATION_NAME] = operation
+    span_name = f"{operation} {label(asked or answering or name)}"
+    return _Model(provider, list(filter(None, (answering, asked))), attributes, span_name)
 
 
 def _describe_parameters(draft: Draft, request: dict[str, Json]) -> None:
-    for source in (draft.run.metadata, request):
-        for name in source.keys() & _NUMERIC_PARAMETERS.keys():
-            value, (attribute, kind) = source[name], _NUMERIC_PARAMETERS[name]
-            ours = source is request or name.startswith("ls_")
-            if ours and type(value) in (int, float) and abs(value) < 2**63 and math.isfinite(value):
+    for source, numbers in (draft.run.metadata, _NUMBERS_IN_METADATA), (request, _NUMBERS):
+        for name in filter(numbers.__contains__, source):
+            value, (attribute, kind) = source[name], numbers[name]
+            if type(value) in (int, float) and abs(value) < 2**63 and math.isfinite(value):
                 draft.attributes[attribute] = kind(value)
     if draft.attributes.get(semconv.GEN_AI_REQUEST_CHOICE_COUNT) == 1:
         del draft.attributes[semconv.GEN_AI_REQUEST_CHOICE_COUNT]
     if (stop := request.get("stop") or request.get("stop_sequences")) and draft.settings.capture.inputs:
         sequences = [draft.label(each) for each in as_list(stop) or [stop] if type(each) is str]
         draft.attributes[semconv.GEN_AI_REQUEST_STOP_SEQUENCES] = tuple(sequences[:128])
-    effort = request.get("reasoning_effort") or as_dict(request.get("reasoning")).get("effort")
-    draft.set_label(semconv.GEN_AI_REQUEST_REASONING_LEVEL, effort)
+    if effort := request.get("reasoning_effort") or as_dict(request.get("reasoning")).get("effort"):
+        draft.set_label(semconv.GEN_AI_REQUEST_REASONING_LEVEL, effort)
     if (wanted := request.get("response_format")) and as_dict(wanted).get("type") != "text":
         draft.attributes[semconv.GEN_AI_OUTPUT_TYPE] = "json"
 
 
-def _describe_usage(draft: Draft, usage: Usage) -> None:
-    for attribute, count in (
-        (semconv.GEN_AI_USAGE_INPUT_TOKENS, usage.input),
-        (semconv.GEN_AI_USAGE_OUTPUT_TOKENS, usage.output),
-        (semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS, usage.cache_read or None),
-        (semconv.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS, usage.cache_write or None),
-        (semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS, usage.cache_write or None),
-        (semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS, usage.reasoning or None),
-    ):
-        if count is not None:
-            draft.attributes[attribute] = count
+def _describe_usage(attributes: Attributes, usage: Usage) -> None:
+    if usage.input is not None:
+        attributes[semconv.GEN_AI_USAGE_INPUT_TOKENS] = usage.input
+    if usage.output is not None:
+        attributes[semconv.GEN_AI_USAGE_OUTPUT_TOKENS] = usage.output
+    if usage.cache_read:
+        attributes[semconv.GEN_AI_USAGE_CACHE_READ_INPUT_TOKENS] = usage.cache_read
+    if usage.cache_write:
+        attributes[semconv.GEN_AI_USAGE_CACHE_WRITE_INPUT_TOKENS] = usage.cache_write
+        attributes[semconv.GEN_AI_USAGE_CACHE_CREATION_INPUT_TOKENS] = usage.cache_write
+    if usage.reasoning:
+        attributes[semconv.GEN_AI_USAGE_REASONING_OUTPUT_TOKENS] = usage.reasoning
 
 
 def _write_content(draft: Draft, request: dict[str, Json], reply: _Reply, operation: str) -> None:
@@ -149,21 +176,20 @@ def _as_it_is(value: Json) -> Json:
 
 
 def _read_prompt(inputs: dict[str, Json]) -> list[Json]:
-    match inputs:
-        case {"messages": [[dict(), *_] as conversation]}:  # LangChain sends a batch of one
-            return list(conversation)
-        case {"messages": list(messages)} | {"prompts": list(messages)} | {"input": list(messages)}:
-            return messages
-        case {"prompt": str(text)} | {"input": str(text)}:
-            return [text]
-    return []
+    for key in ("messages", "prompts", "input"):
+        if type(messages := inputs.get(key)) is list:
+            is_batch = len(messages) == 1 and type(only := messages[0]) is list and only and type(only[0]) is dict
+            return messages[0] if is_batch else messages  # LangChain sends a batch of one
+    text = inputs.get("prompt", inputs.get("input"))
+    return [text] if type(text) is str else []
 
 
 def _read_reply(run: Run) -> _Reply:
     outputs = as_dict(run.outputs)
+    if type(generations := outputs.get("generations")) is list:
+        is_batch = generations and type(generations[0]) is list
+        return _read_generations(generations[0] if is_batch else generations, outputs.get("llm_output"))
     match outputs:
-        case {"generations": [list(generations), *_]} | {"generations": list(generations)}:
-            return _read_generations([as_dict(each) for each in generations], as_dict(outputs.get("llm_output")))
         case {"choices": list(choices)}:
             messages = [_read_choice(as_dict(choice)) for choice in choices]
         case {"output": [{"type": str()}, *_] as items} if "model" in outputs:  # OpenAI's Responses API
@@ -185,16 +211,19 @@ def _read_choice(choice: dict[str, Json]) -> Json:
     return {**message, "role": message.get("role") or "assistant", "finish_reason": choice.get("finish_reason")}
 
 
-def _read_generations(generations: list[dict[str, Json]], llm_output: dict[str, Json]) -> _Reply:
-    messages = [
-        generation.get("message") or _read_choice(generation | as_dict(generation.get("generation_info")))
-        for generation in generations
-    ]
+def _read_generations(generations: list[Json], llm_output: Json) -> _Reply:
+    messages = list(map(_read_generation, generations))
     # With several choices, each repeats the usage of the whole call.
     first = langchain_fields(messages[0]) or {} if messages else {}
     usage = as_dict(first.get("usage_metadata"))
-    details = llm_output | as_dict(first.get("response_metadata"))
+    details = as_dict(llm_output) | as_dict(first.get("response_metadata"))
     return _Reply(messages, details, usage, from_cache=usage.get("total_cost") == 0)
+
+
+def _read_generation(generation: Json) -> Json:
+    if "additional_kwargs" in (fields := as_dict(generation)):  # a bare message
+        return fields
+    return fields.get("message") or _read_choice(fields | as_dict(fields.get("generation_info")))
 
 
 def _finish_reason(message: Json) -> str | None:

@@ -4,6 +4,9 @@ from msgspec import Struct
 
 from otelbridge.run import Json, as_dict
 
+_COSTS = (("total_cost",), ("cost",), ("input_cost", "output_cost"))
+_COST_KEYS = frozenset(name for names in _COSTS for name in names)
+
 
 class Usage(Struct):
     """The details are parts of `input` and `output`, never additions to them."""
@@ -25,7 +28,7 @@ def read_usage(reported: dict[str, Json]) -> Usage | None:
         output=_count(
             reported.get("output_tokens", reported.get("completion_tokens", reported.get("completionTokens")))
         ),
-        cost=_cost(reported),
+        cost=None if _COST_KEYS.isdisjoint(reported) else _cost(reported),
     )
     if usage.input is None and usage.output is None and usage.cost is None:
         return None
@@ -63,7 +66,7 @@ def _count(value: Json) -> int | None:
 
 
 def _cost(reported: dict[str, Json]) -> float | None:
-    for names in (("total_cost",), ("cost",), ("input_cost", "output_cost")):
+    for names in _COSTS:
         given: list[Json] = [reported.get(name) for name in names]
         if costs := [cost for cost in given if type(cost) in (int, float) and 0 <= cost < 1e9]:
             return float(sum(costs))
@@ -72,6 +75,6 @@ def _cost(reported: dict[str, Json]) -> float | None:
 
 def _details(reported: dict[str, Json], *spellings: str) -> list[tuple[str, int]]:
     for spelling in spellings:
-        if details := as_dict(reported.get(spelling)):
-            return [(str(name), count) for name, value in details.items() if (count := _count(value))]
+        if spelling in reported and (details := as_dict(reported[spelling])):
+            return [(str(name), count) for name, value in details.items() if value and (count := _count(value))]
     return []

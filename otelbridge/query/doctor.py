@@ -8,6 +8,8 @@ from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 from uuid import uuid4
 
+from msgspec import structs
+
 from otelbridge import semconv
 from otelbridge.delivery import destinations
 from otelbridge.delivery.otlp import encode_request, encode_resource, encode_span
@@ -74,8 +76,8 @@ class _Probe:
         self.size = settings.attribute_limit or ATTRIBUTE_LIMIT
         root = Run(root_id, root_id, "probe", "chain", now_ns, metadata={"thread_id": self.thread_id})
         root.end_ns, root.outcome = now_ns + 10**6, "success"
-        child = replace(root, id=uuid4(), name="long value", parent_id=root_id, parent=root)
-        mapper = Mapper(settings, MemoryPauses()).trace()
+        child = structs.replace(root, id=uuid4(), name="long value", parent_id=root_id, parent=root)
+        mapper = Mapper(settings, MemoryPauses()).trace(root_id.bytes)
         self.long, self.short = mapper.map(child), mapper.map(root)
         self.long.attributes[semconv.RUN_OUTPUT] = '{"output":"'.ljust(self.size - 2, "x") + '"}'
 

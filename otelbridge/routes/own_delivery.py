@@ -17,9 +17,9 @@ from otelbridge.mapping import Mapper, TraceMapper
 from otelbridge.run import Run, thread_of
 from otelbridge.settings import Sampling
 
-# Mapping a few runs at a time, on the thread that made them, takes about a millisecond. It costs a third less CPU than
+# Mapping a few runs at a time, on the thread that made them, takes a few milliseconds. It costs a third less CPU than
 # mapping each at once, or on another thread, which would hold the GIL just as long.
-_MAP_AT = int(__import__('os').environ.get('MAP_AT',64))
+_MAP_AT = 64
 _BACKLOG = 2048  # past this many runs, the application waits its turn to map, which bounds memory and loses nothing
 _LONGEST_WAIT = 0.1
 _MOST_UNDECIDED = 1000
@@ -180,7 +180,9 @@ class _Worker:
         for span in finished:
             try:
                 if span.trace is not trace:
-                    mapper = self._traces[span.trace] = self._traces.get(span.trace) or self._mapper.trace(span.trace.id)
+                    mapper = self._traces[span.trace] = self._traces.get(span.trace) or self._mapper.trace(
+                        span.trace.id
+                    )
                     trace = span.trace
                 spans.append(mapper.map(span.run, None if span.above is span.parent else span.application_span_id()))
             except Exception as error:

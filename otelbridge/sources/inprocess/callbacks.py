@@ -163,5 +163,5 @@ def _name_in(serialized: Mapping[str, Any]) -> Any:
 def _generations(response: Any) -> Any:
     if response is None or not response.generations:
         return None
-    generations = [{"message": each.message} if hasattr(each, "message") else each for each in response.generations[0]]
+    generations = [getattr(each, "message", each) for each in response.generations[0]]
     return {"generations": generations, "llm_output": response.llm_output}

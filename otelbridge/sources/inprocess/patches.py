@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from otelbridge.diagnostics import log
-from otelbridge.sources.inprocess import graphs, nesting, store_calls
+from otelbridge.sources.inprocess import graphs, long_lists, nesting, store_calls
 from otelbridge.sources.inprocess.nesting import CallFor, Function
 from otelbridge.sources.inprocess.recorder import Recorder
 
@@ -29,7 +29,7 @@ def install(recorder: Recorder, undo: ExitStack) -> None:
             for target, wrap in patches():
                 try:
                     replace(target, wrap, recorder, undo)
-                except (ImportError, AttributeError, KeyError):
+                except (ImportError, AttributeError):
                     moved.append(target)
     if moved:
         log.warning(
@@ -43,14 +43,14 @@ def replace(target: str, wrap: Callable[[Function, _T], Function], argument: _T,
     module, _, path = target.partition(":")
     *classes, name = path.split(".")
     owner: Any = functools.reduce(getattr, classes, import_module(module))
-    original = vars(owner)[name]
+    original, is_inherited = getattr(owner, name), name not in vars(owner)
     wrapper = functools.wraps(original)(wrap(original, argument))
     setattr(owner, name, wrapper)
 
     @undo.callback
     def restore() -> None:
         if vars(owner).get(name) is wrapper:  # else another tool has wrapped ours, which now records nothing
-            setattr(owner, name, original)
+            delattr(owner, name) if is_inherited else setattr(owner, name, original)
 
 
 def _register_handler(recorder: Recorder, undo: ExitStack) -> None:
@@ -72,6 +72,9 @@ def _langchain() -> Iterator[_Patch]:
 
     # With an inline handler such as ours present, LangChain tells no other handler that a text model has started.
     yield "langchain_core.callbacks.manager:AsyncCallbackManager.on_llm_start", around_async_llm_start
+
+    # Spares every run from comparing each field of each message in a long history.
+    yield "langchain_core.messages.base:BaseMessage.__setattr__", long_lists.around_message_assignment
 
     # Makes a chain or a tool current, and reads its `configurable`.
     yield "langchain_core.runnables.config:_set_config_context", nesting.around_config_context

@@ -9,41 +9,39 @@ import dataclasses
 import datetime
 from collections import deque
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
-from functools import lru_cache
-from operator import attrgetter
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from otelbridge.masking import MASK, may_hold_secret
-from otelbridge.prefixes import shared_length
+from otelbridge.memo import Memo
 from otelbridge.run import Json
+from otelbridge.sources.inprocess.long_lists import MESSAGE_CONTENT, LongList
 
 _SCALARS = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 100
 _LARGEST_ARRAY = 100_000
-_MESSAGE_CONTENT = ("content", "additional_kwargs", "tool_calls", "invalid_tool_calls", "artifact")
+_LONG = 12
 
 # Values that share or contain each other can unfold without end. Only depth makes that possible, so only it is counted.
 _SHALLOW = 6
 _MOST_DEEP_CONTAINERS = 1_000_000
 
-_fields = attrgetter("__dict__")
-
 
 class Snapshots:
     """Takes the copies for one trace, from any thread."""
 
-    __slots__ = ("_deep_containers", "_earlier", "_lists")
+    __slots__ = ("_deep_containers", "_earlier", "_long_lists")
 
     def __init__(self) -> None:
         # By `id`. A copy is compared before use, so a reused id does no harm.
         self._earlier: dict[int, Json] = {}
         """Copies of messages and list items."""
-        self._lists: dict[int, list[Json]] = {}
-        """The copy of the latest list to start with each item."""
+        self._long_lists: dict[int, LongList] = {}
+        """By their first item."""
         self._deep_containers = 0
 
     def of(self, value: Any, path: tuple[int, ...] = ()) -> Json:
@@ -65,12 +63,12 @@ class Snapshots:
                 for key, item in copy.items():
                     if type(key) not in _SCALARS:
                         return {self._key(key, path): self.of(item, path) for key, item in value.items()}
-                    if type(item) not in _SCALARS:
-                        copy[key] = self.of(item, path)
+                    if (inner := type(item)) not in _SCALARS:
+                        copy[key] = self._list(item, path) if inner is list else self.of(item, path)
                 return copy
             if kind is list:
-                return self._list(value.copy(), path)
-            unwrap = _unwrapper(kind)
+                return self._list(value, path)
+            unwrap = _unwrapper_of[kind]
             return self._message(value, path) if unwrap is vars else self.of(unwrap(value), path)
         except Exception as error:
             return f"<{kind.__name__}: reading it raised {type(error).__name__}>"
@@ -79,51 +77,56 @@ class Snapshots:
         plain = self.of(key, path)
         return plain if type(plain) in _SCALARS else str(plain)
 
-    def _list(self, items: list[Any], path: tuple[int, ...]) -> list[Json]:
-        if not items or not _is_comparable(kind := type(items[0])):
-            return [item if type(item) in _SCALARS else self.of(item, path) for item in items]
+    def _list(self, live: list[Any], path: tuple[int, ...]) -> list[Json]:
+        if len(items := live.copy()) < _LONG:
+            return self._items(items, path)
+        if type(first := items[0]) is not dict and _unwrapper_of[type(first)] not in _BY_FIELDS:
+            return items if _SCALARS.issuperset(map(type, items)) else self._items(items, path)
+        seen = self._long_lists.pop(id(first), None) or LongList(_is_message)  # no other thread has it meanwhile
         try:
-            live = items if kind is dict else list(map(_fields, items))
-            copies = self._lists.get(id(items[0]))
-            copies = copies[: shared_length(copies, live)] if copies else []
-        except Exception:  # a list of mixed kinds, or of arrays, which refuse to be compared
-            return [self.of(item, path) for item in items]
-        for index in range(len(copies), len(items)):
-            if (copy := self._earlier.get(own := id(items[index]))) is None or not _same(copy, live[index]):
-                copy = self._earlier[own] = self.of(items[index], path)
-            copies.append(copy)
-        self._lists[id(items[0])] = copies
+            copies = seen.unchanged_start(items)
+        except Exception:  # its items are of mixed kinds, or hold arrays
+            return self._items(items, path)
+        copies += self._items(items[len(copies) :], path)
+        seen.copies, self._long_lists[id(first)] = copies, seen
         return copies
+
+    def _items(self, items: list[Any], path: tuple[int, ...]) -> list[Json]:
+        """Replaces each item with its copy."""
+        for index, item in enumerate(items):
+            if (kind := type(item)) is dict or _unwrapper_of[kind] in _BY_FIELDS:
+                copy = self._earlier.get(id(item))
+                try:
+                    is_stale = copy is None or copy != (item if kind is dict else item.__dict__)
+                except Exception:  # arrays refuse to be compared
+                    is_stale = True
+                if is_stale:
+                    copy = self._earlier[id(item)] = self.of(item, path)
+                items[index] = copy
+            elif kind not in _SCALARS:
+                items[index] = self.of(item, path)
+        return items
 
     def _message(self, message: Any, path: tuple[int, ...]) -> Json:
         """Messages are most of what an agent passes round, so only the parts that are recorded are looked into."""
-        live = vars(message)
+        live = message.__dict__
         copy = self._earlier.get(id(message))
         if type(copy) is dict and copy.get("response_metadata") is live["response_metadata"]:
             copy["id"] = live["id"]  # LangGraph gives it one later, and it is not recorded
-            if _same(copy, live):
-                return copy
+            with suppress(Exception):
+                if copy == live:
+                    return copy
         copy = self._earlier[id(message)] = live.copy()
-        for name in _MESSAGE_CONTENT:
-            if type(part := live.get(name)) not in _SCALARS:
-                copy[name] = self.of(part, path) if name == "artifact" or part else type(part)()
+        for name in MESSAGE_CONTENT:
+            if name in live and (kind := type(part := live[name])) not in _SCALARS:
+                copy[name] = part.copy() if kind in (list, dict) and not part else self.of(part, path)
         return copy
 
 
-@lru_cache(maxsize=1024)
-def _is_comparable(kind: type) -> bool:
-    """Whether its copy equals a value of this class, or its fields, for as long as that has not changed."""
-    return kind is dict or _unwrapper(kind) in (vars, _model_fields)
+def _is_message(kind: type) -> bool:
+    return _unwrapper_of[kind] is vars
 
 
-def _same(copy: Json, live: Any) -> bool:
-    try:
-        return bool(copy == live)
-    except Exception:  # arrays refuse to be compared
-        return False
-
-
-@lru_cache(maxsize=1024)
 def _unwrapper(kind: type) -> Callable[[Any], Any]:
     """How to turn a value of this class into a scalar, or a dict or list of live values."""
     for bases, unwrap in _UNWRAPPERS:
@@ -165,6 +168,10 @@ def _array(array: Any) -> Any:
 def _store_item(item: Any) -> dict[str, Any]:
     return {"namespace": item.namespace, "key": item.key, "value": item.value, "score": getattr(item, "score", None)}
 
+
+_unwrapper_of = Memo(_unwrapper)
+_BY_FIELDS = (vars, _model_fields)
+"""An unchanged value's `__dict__` equals a copy that was made with one of these."""
 
 _UNWRAPPERS: list[tuple[type | tuple[type, ...], Callable[[Any], Any]]] = [
     (Enum, lambda member: member.value),
