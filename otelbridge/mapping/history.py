@@ -27,7 +27,7 @@ Home: TypeAlias = tuple[Written, int]
 Stretch: TypeAlias = tuple[int, int, Written | None, int]
 """`(start, stop, source, offset)`: those items of a new list stand in `source` from `offset` on, or are new."""
 
-_NOWHERE: tuple[Written | None, int] = None, 0
+_NOWHERE = None, 0
 
 
 class History:
@@ -49,7 +49,7 @@ class History:
             items.append(item := encode(values[at]))
             # Going on in the same source comes first, as an item that recurs has its home at its first place.
             if source is None or source.items[(place := offset + at - start) : place + 1] != [item]:
-                found, place = (ours := self._homes.get(item)) or self._anywhere.get(item, _NOWHERE)
+                found, place = (ours := self._homes.get(item)) or self._anywhere.get(item) or _NOWHERE
                 if found or source:
                     if at:
                         stretches.append((start, at, source, offset))

@@ -14,6 +14,7 @@ _LONGEST_VALUE = 2048
 
 _COPIED_ENVIRONMENT = ("LANGSMITH_", "LANGCHAIN_")
 _is_secret = Memo(is_secret_name)
+_is_users = Memo[str, bool](lambda key: key not in FRAMEWORK_KEYS and not key.startswith(_COPIED_ENVIRONMENT))
 
 
 def describe_task(draft: Draft) -> None:
@@ -30,8 +31,8 @@ def describe_metadata(draft: Draft) -> None:
     # LangSmith copies a model's parameters into its metadata.
     repeated = {thread_key(metadata), *(draft.run.parameters or ())}
     surplus, room = {}, _MOST_KEYS
-    for key, value in metadata.items():
-        if key in FRAMEWORK_KEYS or key in repeated or value is None or key.startswith(_COPIED_ENVIRONMENT):
+    for key in filter(_is_users.__getitem__, metadata):
+        if key in repeated or (value := metadata[key]) is None:
             continue
         if room and (shown := _attribute_value(draft, key, value)) is not None:
             draft.attributes[semconv.METADATA_PREFIX + draft.label(key)] = shown

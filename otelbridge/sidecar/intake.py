@@ -1,7 +1,8 @@
 """From a request's items to records that are checked and fit for the disk."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from otelbridge.diagnostics import Tally
 from otelbridge.mapping import Mapper
@@ -11,7 +12,7 @@ from otelbridge.sources.langsmith.reader import BadRecord, Decoded, Reader
 from otelbridge.sources.langsmith.records import Id, Record, feedback_of
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct):
     record: Record
     json: bytes
     new_bytes: int

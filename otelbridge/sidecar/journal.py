@@ -1,11 +1,13 @@
 """What the sidecar has acknowledged and not yet exported, and which runs it has seen, in one SQLite file."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
 from pathlib import Path
-from typing import NamedTuple
+
+from msgspec import Struct, structs
 
 from otelbridge.settings import SettingError
 from otelbridge.sources.langsmith.records import Id
@@ -31,6 +33,7 @@ CREATE INDEX IF NOT EXISTS feedback_by_due ON feedback (due);
 PRAGMA user_version = {_VERSION};
 COMMIT;
 """
+_MOST_PARAMETERS = 64
 _ROW_BYTES = 200  # what a row costs besides its payload
 
 
@@ -41,7 +44,7 @@ class State(IntEnum):
     UNSAMPLED = 3
 
 
-class Known(NamedTuple):
+class Known(Struct, frozen=True):
     trace_id: Id
     state: int
     thread: str | None = None
@@ -156,12 +159,17 @@ class Journal:
         return count
 
     def finish_runs(self, runs: dict[Id, Known]) -> None:
-        finished = self._database.executemany(
-            "UPDATE runs SET (trace, state, thread, assistant, project, has_usage) = (?, ?, ?, ?, ?, ?)"
-            " WHERE id = ? AND state = 0",
-            [(*known, run_id) for run_id, known in runs.items()],
-        )
-        self.pending_runs -= max(finished.rowcount, 0)
+        alike: defaultdict[Known, list[Id]] = defaultdict(list)
+        for run_id, known in runs.items():
+            alike[known].append(run_id)
+        for known, ids in alike.items():
+            for start in range(0, len(ids), _MOST_PARAMETERS):
+                some = ids[start : start + _MOST_PARAMETERS]
+                self.pending_runs -= self._execute(
+                    "UPDATE runs SET (trace, state, thread, assistant, project, has_usage) = (?, ?, ?, ?, ?, ?)"
+                    f" WHERE state = 0 AND id IN ({','.join('?' * len(some))})",
+                    (*structs.astuple(known), *some),
+                ).rowcount
         self._execute(
             "DELETE FROM runs WHERE rowid <= (SELECT max(rowid) FROM runs) - ? AND state", (self._remembered_runs,)
         )

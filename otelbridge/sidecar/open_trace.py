@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
+
+from msgspec.structs import replace
 
 from otelbridge import semconv
 from otelbridge.diagnostics import contain
@@ -52,7 +54,7 @@ class OpenTrace:
         return run_id in self._tree.versions
 
     def add(self, record: Record, size: int, arrived: float) -> None:
-        if record.id in self.pending or record.id not in self:
+        if record.id not in self._tree.versions or record.id in self.pending:
             self._tree.add(record)
             self.pending[record.id] = arrived
             self.memory += size * _MEMORY_PER_BYTE + _MEMORY_PER_RECORD
@@ -76,7 +78,7 @@ class OpenTrace:
         rooted: dict[Id | None, bool] = {None: True}
         records = [self._tree.versions[run_id].whole for run_id in self.pending]
         for record in records:
-            has_gap = record.is_patch or not self._is_rooted(record.parent_id, rooted)
+            has_gap = record.is_patch or not (rooted.get(record.parent_id) or self._is_rooted(record.parent_id, rooted))
             wait = waits.gap if has_gap else waits.settle
             due[record.id] = min(self.pending[record.id] + wait, expiry) if record.end_ns else expiry
         for record in records:  # what a child has to say about its ancestors is worth waiting for
@@ -145,5 +147,4 @@ class OpenTrace:
         if has_usage:  # it may have been in the outputs, and a wrapper above must not count it again
             metadata = {"usage_metadata": {"input_tokens": 0}} | metadata
         fields = whole.fields | {"inputs": None, "outputs": None, "events": None, "extra": {"metadata": metadata}}
-        versions = self._tree.versions[run_id] = Versions()
-        versions.add(replace(whole, fields=fields))
+        self._tree.versions[run_id] = Versions(replace(whole, fields=fields))

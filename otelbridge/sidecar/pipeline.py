@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ from otelbridge.sidecar.open_traces import JournalFull, OpenTraces, Pauses
 from otelbridge.sources.langsmith.bodies import Item
 from otelbridge.sources.langsmith.reader import decode
 from otelbridge.sources.langsmith.records import Id, feedback_of
-from otelbridge.span import SpanAddress
+from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.files import private_directory
 
 REMEMBERED_RUNS = 2_000_000
@@ -125,12 +125,15 @@ class Pipeline:
     def _export_trace(self, trace: OpenTrace, now: float, waits: Waits) -> None:
         final, trace.due = trace.final_runs(now, waits, self._started)
         self._exported.traces.append(trace)
+        by_project: defaultdict[str | None, list[Span]] = defaultdict(list)
         for run_id, span, known in trace.export(final):
             self._exported.runs[run_id] = known
             if span:
-                self.delivery.add([span], known.project or _DEFAULT_PROJECT)
+                by_project[known.project].append(span)
             elif known.state != State.UNSAMPLED:
                 self.tally.drop("bad_run", 1, f"run {UUID(bytes=run_id)} could not be made into a span")
+        for project, spans in by_project.items():
+            self.delivery.add(spans, project or _DEFAULT_PROJECT)
 
     def _export_feedback(self, now: float, *, closing: bool) -> None:
         for feedback_id, arrived, json in self.journal.due_feedback(now + self._waits.gap * closing, _MOST_DUE):

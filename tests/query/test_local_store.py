@@ -1,3 +1,4 @@
+import dataclasses
 import multiprocessing
 import sqlite3
 import threading
@@ -17,7 +18,7 @@ CAP = 2**20
 
 
 def write(spans, **settings):
-    write_spans(replace(load_settings(endpoint="local"), **settings), request_of(spans))
+    write_spans(dataclasses.replace(load_settings(endpoint="local"), **settings), request_of(spans))
 
 
 def bulky(thread, minute):

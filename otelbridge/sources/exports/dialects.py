@@ -43,8 +43,8 @@ def to_wire(fields: Json) -> Json:
     """Changes the fields in place. Raises BadRecord."""
     if type(fields) is not dict:
         return fields
-    for name in JSON_FIELDS:
-        if type(fields.get(name)) is str:
+    for name in JSON_FIELDS.intersection(fields):
+        if type(fields[name]) is str:
             fields[name] = _unpacked(name, fields[name])
     for name in _OPTIONAL:
         if fields.get(name) in _NOTHING:

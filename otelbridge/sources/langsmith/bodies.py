@@ -3,7 +3,6 @@
 import gzip
 import io
 import zlib
-from dataclasses import dataclass, field
 
 import msgspec
 
@@ -37,15 +36,14 @@ class BadBody(ValueError):
         self.status = status
 
 
-@dataclass(slots=True)
-class Item:
+class Item(msgspec.Struct):
     """A post, a patch or a piece of feedback, not yet decoded."""
 
     kind: bytes = b""
     """Empty if the record itself says what it is."""
     id: bytes = b""
     head: bytes = b"{}"
-    parts: dict[bytes, bytes | memoryview] = field(default_factory=dict)
+    parts: dict[bytes, bytes | memoryview] = msgspec.field(default_factory=dict)
 
     @property
     def title(self) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from email.message import Message
+from functools import lru_cache
 
 import msgspec
 
@@ -96,6 +97,7 @@ def _parts(body: bytes, content_type: str) -> Iterator[tuple[bytes, bytes, bytes
     raise BadBody(f"the body has more than {MOST_PARTS:,} parts", 413)
 
 
+@lru_cache(maxsize=64)
 def _boundary(content_type: str) -> bytes:
     header = Message()
     header["content-type"] = content_type

@@ -35,5 +35,9 @@ class Packer:
             yield self.pack(gathered)
 
 
-def unpack(packed: bytes) -> list[bytes]:
-    return zstd.decompress(packed).split(b"\0")
+def unpack(packed: bytes) -> Iterator[bytes]:
+    joined, start = zstd.decompress(packed), 0
+    while (end := joined.find(0, start)) >= 0:  # many times quicker than `split` on long records
+        yield joined[start:end]
+        start = end + 1
+    yield joined[start:]

@@ -8,10 +8,7 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from itertools import chain
-from operator import attrgetter
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 import msgspec
 
@@ -25,14 +22,13 @@ Cleaner: TypeAlias = Callable[[bytes, Json], Json]
 
 _MESSAGES = re.compile(rb'"messages": ?\[\[?(?=\{)')
 _NO_MEMBERS = re.compile(rb"\{\s*\}\Z")
-_WORTH_REMEMBERING = 2500
+_OPENING = 96  # shorter than a LangChain message
 _REMEMBERED_BYTES = 8 * 1024 * 1024
 _OBJECT_OVERHEAD = 500
 _COMMA, _SPACE, _BRACE = b", {"
 
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
-_was_changed = attrgetter("changed")
 _scan = json.JSONDecoder().raw_decode
 
 
@@ -40,7 +36,7 @@ class BadRecord(ValueError):
     """The message names the cause and never quotes the user's content."""
 
 
-class Decoded(NamedTuple):
+class Decoded(msgspec.Struct):
     value: Json
     raw: bytes | None
     """The JSON that it came from, unless the value had to be changed."""
@@ -50,8 +46,7 @@ class Decoded(NamedTuple):
         return self.raw or encode(self.value)
 
 
-@dataclass(slots=True, eq=False)
-class _Message:
+class _Message(msgspec.Struct, eq=False):
     raw: bytes
     value: Json
     changed: bool
@@ -61,23 +56,27 @@ class _Message:
 class Reader:
     def __init__(self, clean: Cleaner = lambda raw, value: value) -> None:
         self._clean = clean
-        self._known: dict[bytes, _Message] = {}
-        self._known_bytes = 0
         self._placeholder = secrets.token_hex(8)
+        self._forget()
 
     def read(self, raw: bytes) -> Decoded:
         """Raises BadRecord."""
         refuse_too_many_values(raw)
         if self._known_bytes > _REMEMBERED_BYTES:
-            self._known, self._known_bytes = {}, 0
-        known_before = self._known_bytes
-        rest, histories = self._without_histories(raw) if len(raw) > _WORTH_REMEMBERING else (raw, {})
+            self._forget()
+        known_before, changed = self._known_bytes, False
+        rest, histories = self._without_histories(raw)
         value = self._clean(rest, original := decode(rest))
-        changed = value is not original
         if histories:
-            changed |= any(map(_was_changed, chain(*histories.values())))
+            changed = self._any_changed and any(each.changed for history in histories.values() for each in history)
             _put_back(value, histories)
-        return Decoded(value, None if changed else raw, len(rest) + self._known_bytes - known_before)
+        is_intact = value is original and not changed
+        return Decoded(value, raw if is_intact else None, len(rest) + self._known_bytes - known_before)
+
+    def _forget(self) -> None:
+        self._known: dict[bytes, _Message] = {}
+        self._latest_by_opening: dict[bytes, _Message] = {}
+        self._known_bytes, self._any_changed = 0, False
 
     def _without_histories(self, raw: bytes) -> tuple[bytes, dict[str, list[_Message]]]:
         pieces: list[bytes] = []
@@ -103,11 +102,16 @@ class Reader:
         return history, end
 
     def _message(self, raw: bytes, start: int) -> _Message:
+        opening = raw[start : start + _OPENING]
+        if (message := self._latest_by_opening.get(opening)) and raw.startswith(message.raw, start):
+            return message
         own = raw[start : start + _length(raw, start)]
         if (message := self._known.get(own)) is None:
             value = self._clean(own, original := decode(own))
             message = self._known[own] = _Message(own, value, value is not original)
             self._known_bytes += len(own) + _OBJECT_OVERHEAD
+            self._any_changed |= message.changed
+        self._latest_by_opening[own[:_OPENING]] = message
         return message
 
 
@@ -185,11 +189,14 @@ def _containers_in(level: list[Json]) -> list[Json]:
 
 def _put_back(value: Json, histories: dict[str, list[_Message]]) -> None:
     """Replaces each placeholder with its messages. One that stood under a secret's name is gone, and they with it."""
-    homes: list[list[Json]] = []
-    level = [value]
-    while len(homes) < len(histories) and (level := _containers_in(level)):
-        homes += [
-            each for each in level if type(each) is list and each and type(each[0]) is str and each[0] in histories
-        ]
-    for home in homes:
-        home[:1] = [message.value for message in histories[home[0]]]
+    containers: list[Json] = [[value]]
+    left = len(histories)
+    for container in containers:
+        for member in container.values() if type(container) is dict else container:
+            if (kind := type(member)) is list and member and type(member[0]) is str and member[0] in histories:
+                containers += [other for other in member[1:] if type(other) in (dict, list)]
+                member[:1] = [message.value for message in histories[member[0]]]
+                if not (left := left - 1):
+                    return
+            elif kind is dict or kind is list:
+                containers.append(member)

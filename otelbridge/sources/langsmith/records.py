@@ -1,11 +1,12 @@
 """One post or patch, checked, and what several of them say about one run."""
 
 import re
-from dataclasses import dataclass
 from typing import TypeAlias
 from uuid import UUID
 
-from otelbridge.run import Feedback, Json, Run, as_dict, as_text, identifier
+from msgspec import Struct
+
+from otelbridge.run import Feedback, Json, Run, as_dict, as_list, as_text, identifier
 from otelbridge.sources.langsmith.errors import Ending, read_error
 from otelbridge.sources.langsmith.reader import BadRecord
 from otelbridge.sources.langsmith.times import nanoseconds
@@ -27,8 +28,7 @@ _ENDINGS = {
 }
 
 
-@dataclass(slots=True)
-class Record:
+class Record(Struct):
     id: Id
     trace_id: Id | None
     parent_id: Id | None
@@ -112,23 +112,23 @@ def metadata_of(fields: Fields) -> Fields:
 
 def run_of(record: Record, trace_id: UUID, parent_id: UUID | None) -> Run:
     fields = record.fields
-    extra, tags = as_dict(fields.get("extra")), fields.get("tags")
+    extra, tags = as_dict(fields.get("extra")), as_list(fields.get("tags"))
     run = Run(
-        id=UUID(bytes=record.id),
-        trace_id=trace_id,
-        name=identifier(fields.get("name")) or "unnamed",
-        run_type=run_type_of(fields),
-        start_ns=record.start_ns or record.end_ns or 0,
-        parent_id=parent_id,
+        UUID(int=int.from_bytes(record.id)),
+        trace_id,
+        identifier(fields.get("name")) or "unnamed",
+        run_type_of(fields),
+        record.start_ns or record.end_ns or 0,
+        parent_id,
         metadata=as_dict(extra.get("metadata")),
-        tags=tuple([tag for tag in tags if type(tag) is str]) if type(tags) is list else (),
+        tags=tuple([tag for tag in tags if type(tag) is str]),
         project=project_of(fields),
         inputs=fields.get("inputs"),
         outputs=fields.get("outputs"),
         end_ns=record.end_ns or 0,
-        parameters=as_dict(extra.get("invocation_params")),
-        tool_call_id=as_text(extra.get("tool_call_id")),
     )
+    if "invocation_params" in extra or "tool_call_id" in extra:
+        run.parameters, run.tool_call_id = as_dict(extra.get("invocation_params")), as_text(extra.get("tool_call_id"))
     run.outcome, run.failure, run.interrupts = ending = _ending(record)
     if run.outputs == {} and (ending.outcome != "success" or fields.get("error")):
         run.outputs = None  # the placeholder in a post
@@ -148,8 +148,9 @@ def run_type_of(fields: Fields) -> str:
 
 def project_of(fields: Fields) -> str | None:
     """A run that is addressed to an agent, as `lrn:agents/<id>/environments/<name>`, has no project."""
-    address = (as_text(fields.get("address")) or "").removeprefix("lrn:agents/").partition("/")[0]
-    return as_text(fields.get("session_name")) or address or None
+    if project := as_text(fields.get("session_name")):
+        return project
+    return (as_text(fields.get("address")) or "").removeprefix("lrn:agents/").partition("/")[0] or None
 
 
 def resumes(inputs: Json) -> bool:
@@ -188,7 +189,7 @@ def _ending(record: Record) -> Ending:
         ending = read_error(str(error))
         overruled = stated and ending.outcome == "error" and stated.outcome in ("interrupted", "cancelled")
         return stated if stated and overruled else ending
-    return stated or Ending("success" if record.end_ns else "incomplete")
+    return stated or (_ENDINGS["success"] if record.end_ns else Ending("incomplete"))
 
 
 def _first_token(fields: Fields) -> int | None:

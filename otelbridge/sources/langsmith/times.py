@@ -1,11 +1,10 @@
 """Times, in every spelling that LangSmith's clients and exports use."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from otelbridge.run import Json
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MICROSECOND = timedelta(microseconds=1)
 LATEST_NS = 2**63 - 1
 _GO_ZERO_TIME = "0001-01-01"
 
@@ -15,7 +14,8 @@ def nanoseconds(value: Json) -> int | None:
     if type(value) is str:
         if not (text := value.strip()) or text.startswith(_GO_ZERO_TIME):
             return None
-        since = _from_number(float(text)) if text.replace(".", "", 1).isdecimal() else _from_text(text)
+        is_number = ":" not in text and text.replace(".", "", 1).isdecimal()
+        since = _from_number(float(text)) if is_number else _from_text(text)
     elif type(value) in (int, float):
         since = _from_number(value)
     elif value is None:
@@ -29,7 +29,8 @@ def nanoseconds(value: Json) -> int | None:
 
 def _from_text(text: str) -> int:
     moment = datetime.fromisoformat(text.removesuffix(" UTC").upper())
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND * 1000
+    since = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+    return (since.days * 86_400 + since.seconds) * 10**9 + since.microseconds * 1000
 
 
 def _from_number(number: float) -> int:

@@ -12,26 +12,20 @@ from otelbridge.sources.langsmith.records import Id, Record, merged, run_of
 class Versions:
     """What has arrived for one run. A version with an end outranks one without, and then a patch a post."""
 
-    __slots__ = ("_ranked", "_whole")
+    __slots__ = ("_ranked", "whole")
 
-    def __init__(self) -> None:
-        self._ranked: dict[tuple[bool, bool], Record] = {}
-        self._whole: Record | None = None
+    def __init__(self, first: Record) -> None:
+        self._ranked = {(first.end_ns is not None, first.is_patch): first}
+        self.whole = first
+        """It is a patch for as long as the post is missing."""
 
     def add(self, record: Record) -> None:
         rank = record.end_ns is not None, record.is_patch
         self._ranked[rank] = merged([self._ranked[rank], record]) if rank in self._ranked else record
-        self._whole = None
+        self.whole = merged(self.records())
 
     def records(self) -> list[Record]:
         return [self._ranked[rank] for rank in sorted(self._ranked)]
-
-    @property
-    def whole(self) -> Record:
-        """It is a patch for as long as the post is missing."""
-        if self._whole is None:
-            self._whole = merged(self.records())
-        return self._whole
 
 
 class Tree:
@@ -40,9 +34,10 @@ class Tree:
         self.versions: dict[Id, Versions] = {}
 
     def add(self, record: Record) -> None:
-        if (versions := self.versions.get(record.id)) is None:
-            versions = self.versions[record.id] = Versions()
-        versions.add(record)
+        if record.id in self.versions:
+            self.versions[record.id].add(record)
+        else:
+            self.versions[record.id] = Versions(record)
 
     def runs(self, ids: Collection[Id]) -> list[Run]:
         """These runs, linked to their ancestors, in the order in which the mapping wants them."""
@@ -74,9 +69,10 @@ class Tree:
             run_id = record.parent_id
         parent = built.get(run_id) if run_id else None
         for record in reversed(line.values()):
-            # An export may leave the parent out. Only the run that gives the trace its id is the root.
-            above = record.parent_id or (None if record.id == self.id else self.id)
-            parent_id = parent.id if parent else UUID(bytes=above) if above else None
+            if parent or record.parent_id:
+                parent_id: UUID | None = parent.id if parent else UUID(bytes=record.parent_id)
+            else:  # an export may leave the parent out, and only the run that gives the trace its id is the root
+                parent_id = None if record.id == self.id else trace_id
             run = built[record.id] = run_of(record, trace_id, parent_id)
             run.parent, parent = parent, run
 
