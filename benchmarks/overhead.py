@@ -34,7 +34,7 @@ WIDE_WORKLOADS = {
     "fan_out": (2, 203),
     "traceable_only": (30, 10),
 }
-SCALING_WORKLOADS = {"deep": (10, 204), "deep_400": (1, 2004)}
+SCALING_WORKLOADS = {"deep": (10, 204), "deep_100": (4, 504), "deep_400": (1, 2004), "deep_1000": (1, 5004)}
 
 
 def work(tracer, workload, turns, url):
@@ -109,7 +109,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tracers", nargs="*")
     parser.add_argument("--wide", action="store_true", help="other workloads and destinations")
-    parser.add_argument("--scaling", action="store_true", help="40 steps against 400")
+    parser.add_argument("--scaling", action="store_true", help="from 40 steps to 1,000")
     parser.add_argument("--only", help="one workload")
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--chart", help="write the headline figures as an SVG file")

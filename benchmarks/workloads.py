@@ -2,6 +2,7 @@
 
 import asyncio
 import operator
+from functools import partial
 from typing import Annotated, TypedDict
 
 from langchain_core.documents import Document
@@ -38,8 +39,7 @@ def deep(steps=40):
     return _invoking(_agent(steps, 4096, 8192))
 
 
-def deep_400():
-    return deep(400)
+deep_100, deep_400, deep_1000 = (partial(deep, steps) for steps in (100, 400, 1000))
 
 
 def chat_async():

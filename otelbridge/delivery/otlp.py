@@ -63,7 +63,7 @@ def encode_span(span: Span) -> bytes:
         parts += _string_head(key, len(text)), text
     if span.error is not None or span.link:
         parts.append(_encode_status_and_link(span))
-    return _field(_SPANS_FIELD, b"".join(parts))
+    return _field_head(_SPANS_FIELD, len(encoded := b"".join(parts))) + encoded
 
 
 def encode_resource(attributes: Mapping[str, AttributeValue]) -> bytes:
@@ -74,13 +74,13 @@ def encode_resource(attributes: Mapping[str, AttributeValue]) -> bytes:
 
 
 def encode_request(spans_by_resource: Mapping[bytes, list[bytes]]) -> bytes:
-    return b"".join(
-        _field(
-            ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER,
-            resource + _field(proto.ResourceSpans.SCOPE_SPANS_FIELD_NUMBER, b"".join([_SCOPE_HEAD, *spans])),
-        )
-        for resource, spans in spans_by_resource.items()
-    )
+    parts: list[bytes] = []
+    for resource, spans in spans_by_resource.items():
+        size = len(_SCOPE_HEAD) + sum(map(len, spans))
+        head = resource + _field_head(proto.ResourceSpans.SCOPE_SPANS_FIELD_NUMBER, size)
+        outer_head = _field_head(ExportTraceServiceRequest.RESOURCE_SPANS_FIELD_NUMBER, len(head) + size)
+        parts += outer_head, head, _SCOPE_HEAD, *spans
+    return b"".join(parts)
 
 
 def halves(batch: Batch) -> list[Batch]:
@@ -144,13 +144,9 @@ def _holding(attributes: Mapping[str, AttributeValue]) -> proto.Span:
     return message
 
 
-def _field(number: int, payload: bytes) -> bytes:
-    """Nests bytes that are encoded already, which the protobuf library could do only by parsing them again."""
-    return _field_head(number, len(payload)) + payload
-
-
 @lru_cache(maxsize=_MOST_REMEMBERED)
 def _field_head(number: int, size: int) -> bytes:
+    """Nests bytes that are encoded already, which the protobuf library could do only by parsing them again."""
     head = [number << 3 | 2]
     while size > 0x7F:
         head.append(size & 0x7F | 0x80)

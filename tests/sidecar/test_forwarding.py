@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import langsmith
 import pytest
 
+from otelbridge import semconv
 from otelbridge.settings import SettingError
 from otelbridge.sidecar.config import load_config
 from tests.sidecar.harness import both, multipart, recorded, run
@@ -15,6 +16,13 @@ from tests.support.receiver import free_port, wait_until
 
 Request = namedtuple("Request", "method path body headers")
 DATASET = {"id": "0b1c2d3e-0000-4000-8000-000000000001", "name": "golden", "created_at": "2027-01-01T00:00:00Z"}
+EXAMPLE = DATASET | {"dataset_id": DATASET["id"], "inputs": {"question": "2 + 2"}, "outputs": {"answer": "4"}}
+EXPERIMENT = DATASET | {"name": "trial", "tenant_id": DATASET["id"], "reference_dataset_id": DATASET["id"]}
+
+
+def reply_to(path):
+    known = {"/datasets": [DATASET], "/examples": [EXAMPLE], "/sessions": EXPERIMENT}
+    return next((known[name] for name in known if name in path), {"version": "0.9.0", "instance_flags": {}})
 
 
 @pytest.fixture
@@ -25,7 +33,7 @@ def upstream():
             server.awake.wait()
             if (status := server.status) == 200 and not self.path.endswith("/info"):
                 server.taken.append(Request(self.command, self.path, body, self.headers))
-            reply = json.dumps([DATASET] if "/datasets" in self.path else {"version": "0.9.0", "instance_flags": {}})
+            reply = json.dumps(reply_to(self.path))
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.end_headers()
@@ -78,6 +86,26 @@ def test_what_only_langsmith_can_answer_goes_there(serve, upstream):
     assert sidecar.metric("dropped_total", reason="bad_run") == 0
     sidecar.stop()
     assert [request[:3] for request in upstream.taken] == calls
+
+
+def test_evaluate_works_and_both_sides_get_its_runs_and_scores(serve, receiver, upstream):
+    def answer(inputs):
+        return {"answer": "4"}
+
+    def correct(outputs, reference_outputs):
+        return outputs == reference_outputs
+
+    sidecar = serve("--forward", upstream.url, **receiver.env)
+    client = langsmith.Client(sidecar.url, api_key="theirs")
+    (row,) = langsmith.evaluate(answer, data="golden", evaluators=[correct], client=client)
+    client.flush()
+    sidecar.stop()
+
+    assert row["evaluation_results"]["results"][0].score is True
+    forwarded = b"".join(request.body for request in upstream.taken)
+    assert (str(row["run"].id).encode() in forwarded, b'"key":"correct"' in forwarded) == (True, True)
+    scored = {span.attributes.get(semconv.FEEDBACK_RUN_ID) for span in receiver.spans}
+    assert str(row["run"].id) in scored & {span.attributes.get(semconv.RUN_ID) for span in receiver.spans}
 
 
 def test_without_it_other_calls_say_so(sidecar):

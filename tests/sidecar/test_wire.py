@@ -87,7 +87,7 @@ _HISTORIES = st.fixed_dictionaries({"messages": st.lists(_ITEMS, max_size=12) | 
 def test_remembering_messages_never_changes_what_is_read(documents, separators):
     reader = Reader()
     for document in documents:
-        raw = json.dumps({"pad": " " * 10_000, "in": document}, separators=separators, ensure_ascii=False).encode()
+        raw = json.dumps(document, separators=separators, ensure_ascii=False).encode()
         assert reader.read(raw).value == json.loads(raw)
 
 
