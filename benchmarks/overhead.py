@@ -11,8 +11,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from contextlib import ExitStack
 from pathlib import Path
+from statistics import mean, median
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
@@ -34,7 +36,7 @@ WIDE_WORKLOADS = {
     "fan_out": (2, 203),
     "traceable_only": (30, 10),
 }
-SCALING_WORKLOADS = {"deep": (10, 204), "deep_100": (4, 504), "deep_400": (1, 2004), "deep_1000": (1, 5004)}
+SCALING_WORKLOADS = {"deep": (4, 204), "deep_100": (2, 504), "deep_400": (1, 2004), "deep_1000": (1, 5004)}
 
 
 def work(tracer, workload, turns, url):
@@ -63,45 +65,60 @@ class Contestant:
         env |= {"LANGSMITH_ENDPOINT": receiver.url, "OTEL_EXPORTER_OTLP_ENDPOINT": receiver.url}
         env["OTELBRIDGE_DATA_DIR"] = stack.enter_context(tempfile.TemporaryDirectory())
         command = [sys.executable, "-m", __spec__.name, "--worker", tracer, workload, str(turns), receiver.url]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        self._log = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": self._log}
         self._process = stack.enter_context(subprocess.Popen(command, env=env, text=True, **pipes))
-        self._runs_a_round, self._seconds = turns * runs_a_turn, []
-        self._bytes = self._spans = self._peak_mb = 0
+        self._runs_a_round = turns * runs_a_turn
+        self._runs = self._bytes = self._spans = self.peak_mb = 0
+        self.play_round()  # to warm up
 
     def play_round(self):
+        """Returns µs a run."""
         print(file=self._process.stdin, flush=True)
-        seconds, self._peak_mb = map(float, self._process.stdout.readline().split())
-        self._seconds.append(seconds)
+        if not (answer := self._process.stdout.readline()):
+            self._log.seek(0)
+            sys.exit(self._log.read())
+        seconds, self.peak_mb = map(float, answer.split())
+        self._runs += self._runs_a_round
         while self._receiver.payloads:
             self._bytes += len(payload := self._receiver.payloads.pop())
             resources = ExportTraceServiceRequest.FromString(payload).resource_spans
             self._spans += sum(len(scope.spans) for resource in resources for scope in resource.scope_spans)
+        return seconds / self._runs_a_round * 1e6
 
-    def figures(self):
-        runs = self._runs_a_round * len(self._seconds)
-        us = min(self._seconds[1:]) / self._runs_a_round * 1e6  # the first round only warms up
-        return {"us": us, "bytes": self._bytes / runs, "spans": self._spans / runs, "peak_mb": self._peak_mb}
+    def delivered(self):
+        return {"bytes": self._bytes / self._runs, "spans": self._spans / self._runs}
+
+
+def measure(tracers, workload, size, rounds):
+    """Each round is set against the untraced ones on either side of it, as a shared machine's speed keeps changing."""
+    with ExitStack() as stack:
+        untraced = Contestant(stack, "untraced", workload, *size)
+        contestants = {name: Contestant(stack, name, workload, *size) for name in tracers}
+        baseline, added = [untraced.play_round()], defaultdict(list)
+        for name in tracers * rounds:
+            traced = contestants[name].play_round()
+            baseline.append(untraced.play_round())
+            added[name].append(traced / mean(baseline[-2:]) - 1)
+    print(f"\n{workload}: {median(baseline):.0f} µs a run and {untraced.peak_mb:.0f} MB untraced")
+    return {
+        name: {"us": median(added[name]) * median(baseline), "peak_mb": each.peak_mb - untraced.peak_mb}
+        | each.delivered()
+        for name, each in contestants.items()
+    }
 
 
 def compare(tracers, workloads, rounds):
-    """Prints a table for each workload, and returns the figures. Tracers take turns, so drift hits all alike."""
+    """Prints a table for each workload, and returns the figures."""
     figures = {}
     for workload, size in workloads.items():
-        with ExitStack() as stack:
-            contestants = {name: Contestant(stack, name, workload, *size) for name in ["untraced", *tracers]}
-            for _ in range(1 + rounds):
-                for contestant in contestants.values():
-                    contestant.play_round()
-        best = {name: contestant.figures() for name, contestant in contestants.items()}
-        base = best.pop("untraced")
-        print(f"\n{workload}: {base['us']:.0f} µs a run and {base['peak_mb']:.0f} MB untraced")
+        measured = measure(tracers, workload, size, rounds)
         print(f"{'':22}{'added µs':>10}{'bytes':>10}{'spans/run':>11}{'added MB':>10}")
-        for name, found in best.items():
-            found |= {"us": found["us"] - base["us"], "peak_mb": found["peak_mb"] - base["peak_mb"]}
+        for name, found in measured.items():
             print(f"{name:22}{found['us']:10.0f}{found['bytes']:10.0f}{found['spans']:11.2f}{found['peak_mb']:10.0f}")
-        if short := [name for name in best if name not in RECORD_LESS and best[name]["spans"] < 1]:
+        if short := [name for name in measured if name not in RECORD_LESS and measured[name]["spans"] < 1]:
             print(f"NOT EVERY RUN ARRIVED from {', '.join(short)}")
-        figures[workload] = best
+        figures[workload] = measured
     return figures
 
 
@@ -111,7 +128,7 @@ def main():
     parser.add_argument("--wide", action="store_true", help="other workloads and destinations")
     parser.add_argument("--scaling", action="store_true", help="from 40 steps to 1,000")
     parser.add_argument("--only", help="one workload")
-    parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--rounds", type=int, default=11)
     parser.add_argument("--chart", help="write the headline figures as an SVG file")
     parser.add_argument("--worker", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -120,7 +137,7 @@ def main():
         return work(tracer, workload, int(turns), url)
     tracers, workloads = (WIDE, WIDE_WORKLOADS) if options.wide else (HEADLINE, HEADLINE_WORKLOADS)
     if options.scaling:
-        tracers, workloads = ["idle_handler", "otelbridge"], SCALING_WORKLOADS
+        tracers, workloads = ["otelbridge"], SCALING_WORKLOADS
     chosen = {name: size for name, size in workloads.items() if options.only in (None, name)}
     figures = compare(options.tracers or tracers, chosen, options.rounds)
     if options.chart:
