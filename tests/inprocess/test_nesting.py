@@ -14,7 +14,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda, RunnableParallel
 from langchain_core.tools import tool
-from langsmith import get_current_run_tree, trace, traceable, tracing_context
+from langsmith import get_current_run_tree, get_tracing_context, trace, traceable, tracing_context
 from langsmith.wrappers import wrap_openai
 from opentelemetry.context import get_current
 
@@ -183,6 +183,37 @@ def test_traceable_and_langchain_runs_nest_under_each_other(app, model):
     assert spans.one("outer")["otelbridge.metadata.plan"] == "pro"
     assert spans.one("inner")["gen_ai.tool.call.arguments"] == '{"text":"hi"}'
     assert spans.one("block")["otelbridge.run.output"] == '{"b":"It is sunny in Paris."}'
+
+
+async def test_spans_nest_under_async_traceables(app):
+    @traceable
+    async def letters():
+        with app.span("held open"):
+            for letter in "ab":
+                with app.span(letter):
+                    pass
+                yield letter
+
+    @traceable
+    async def outer():
+        async for letter in letters():
+            with app.span(f"got {letter}"):
+                pass
+
+    before = get_current()
+    await outer()
+    assert get_current() is before
+    held = "outer > letters > held open"
+    assert {f"{held} > a", f"{held} > b", "outer > got a", "outer > got b"} <= set(app.spans().paths())
+
+
+def test_restating_langsmiths_context_keeps_the_nesting(app):
+    def step(_):
+        with tracing_context(**get_tracing_context()), app.span("inside"):
+            pass
+
+    traceable(name="outer")(lambda: RunnableLambda(step).invoke(1))()
+    assert "outer > step > inside" in app.spans().paths()
 
 
 async def test_async_and_generator_traceables(app, model):

@@ -120,6 +120,9 @@ def _langsmith() -> Iterator[_Patch]:
         yield f"langsmith.run_helpers:trace.__{prefix}enter__", traceable.around_enter
         yield f"langsmith.run_helpers:trace.__{prefix}exit__", traceable.around_exit
 
+    # An async `@traceable` runs in its caller's context, into which this copies LangSmith's variables and no others.
+    yield "langsmith.run_helpers:tracing_context", traceable.around_tracing_context
+
 
 def _making_current(call_for: Callable[[Recorder], CallFor]) -> Callable[[Function, Recorder], Function]:
     def wrap(original: Function, recorder: Recorder) -> Function:

@@ -54,6 +54,8 @@ class OpenRun(Struct, eq=False):
     has_callbacks: bool
     needs_config: bool
     """False if an ancestor's config has already told all that this run's could."""
+    suspended_in: Context | None = None
+    """Set between the steps of a generator that holds a span open."""
 
     def context(self) -> Context:
         """The current context, with this run in force."""
@@ -63,10 +65,13 @@ class OpenRun(Struct, eq=False):
         """LangChain and LangSmith each know only their own runs, so the parent that one declares may be too far up."""
         if child_has_callbacks and self.has_callbacks and declared.has_callbacks:
             return False
-        ancestor = self.parent
-        while ancestor is not None and ancestor is not declared:
-            ancestor = ancestor.parent
-        return ancestor is declared
+        return self.is_within(declared)
+
+    def is_within(self, other: OpenRun) -> bool:
+        run: OpenRun | None = self
+        while run is not None and run is not other:
+            run = run.parent
+        return run is other
 
     def adopt(self, configurable: Mapping[str, Any]) -> None:
         """Takes the scalars of `configurable` as metadata, as LangSmith's tracer does. Callbacks never see them."""

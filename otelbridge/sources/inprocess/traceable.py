@@ -6,7 +6,8 @@ cost. So where it is off, it stays off: the decorator builds its run for us alon
 
 import inspect
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import copy_context
 from datetime import datetime
 from functools import cache
@@ -15,12 +16,13 @@ from typing import Any
 from langsmith import Client, run_helpers
 from langsmith.run_helpers import get_tracing_context
 from langsmith.utils import tracing_is_enabled
-from opentelemetry.context import attach
+from opentelemetry.context import attach, get_current
 
 from otelbridge.diagnostics import contained
 from otelbridge.run import Failure, Run
+from otelbridge.sources.inprocess.ambient import SPAN_KEY
 from otelbridge.sources.inprocess.nesting import Function
-from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
+from otelbridge.sources.inprocess.recorder import OpenRun, Recorder, current_run
 
 _OFF_BUT_OBSERVED = 0
 """As LangSmith's `enabled` flag, this is off. We can tell it from the user's own False, which silences us too."""
@@ -64,6 +66,29 @@ def around_setup(original: Function, recorder: Recorder) -> Function:
         return container
 
     return wrapper
+
+
+def around_tracing_context(original: Function, recorder: Recorder) -> Function:
+    @contextmanager
+    def wrapper(**settings: Any) -> Iterator[None]:
+        opened, current = recorder.find(getattr(settings.get("parent"), "id", None)), current_run()
+        if opened and current and current.is_within(opened):
+            opened = None
+        with original(**settings), _resumed(opened) if opened else nullcontext():
+            yield
+
+    return wrapper
+
+
+@contextmanager
+def _resumed(opened: OpenRun) -> Iterator[None]:
+    """A generator comes back for each step, and may hold a span open from one to the next."""
+    token = attach(opened.suspended_in or opened.context())
+    try:
+        yield
+    finally:
+        opened.suspended_in = None if (context := get_current()).get(SPAN_KEY) is opened.span else context
+        _detach_if_still_here(token)
 
 
 def around_end(original: Function, recorder: Recorder) -> Function:
