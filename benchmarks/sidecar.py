@@ -15,13 +15,13 @@ import tempfile
 import threading
 import time
 from collections import deque
+from compression import zstd
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from uuid import UUID
 
 from otelbridge.sources.langsmith.bodies import decompressed
-from otelbridge.sources.langsmith.packing import zstd
 from otelbridge.sources.langsmith.records import UUID_TEXT
 from tests.sidecar.harness import Sidecar
 from tests.support.receiver import Receiver, wait_until

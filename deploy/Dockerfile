@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag otelbridge:0.1.0 .
-FROM python:3.13.7-slim-bookworm
+FROM python:3.15.1-slim-trixie
 
 RUN --mount=type=bind,target=/source \
     pip install --no-cache-dir "/source[sidecar,demo]" \

@@ -1,13 +1,11 @@
 """`instrument()`, and the handle that it returns."""
 
-from __future__ import annotations
-
 import dataclasses
 import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from uuid import UUID
 
 from opentelemetry import trace
@@ -25,9 +23,7 @@ from otelbridge.sources.inprocess import patches
 from otelbridge.sources.inprocess.recorder import Recorder, TraceRoute
 from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.pauses import DiskPauses
-
-if TYPE_CHECKING:
-    from otelbridge.routes.app_provider import ProviderRoute
+lazy from otelbridge.routes.app_provider import ProviderRoute
 
 _lifecycle = Lifecycle()
 _switching = threading.RLock()
@@ -168,6 +164,4 @@ def _mapper(settings: Settings, provider: trace.TracerProvider | None) -> Mapper
 
 
 def _provider_route(mapper: Mapper, provider: trace.TracerProvider) -> ProviderRoute:
-    from otelbridge.routes.app_provider import ProviderRoute
-
     return ProviderRoute(mapper, provider)

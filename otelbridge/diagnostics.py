@@ -7,10 +7,6 @@ import time
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
-
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
 
 log = logging.getLogger("otelbridge")
 
@@ -60,11 +56,11 @@ class Tally:
         warn(f"drop {reason}", "lost %d (%s, %d so far): %s", count, reason, self.dropped[reason], explanation)
 
 
-def contained(function: Callable[_P, _T]) -> Callable[_P, _T | None]:
+def contained[**P, T](function: Callable[P, T]) -> Callable[P, T | None]:
     """For code of ours that the application calls: a bug in it gives None instead of an exception."""
 
     @functools.wraps(function)
-    def guarded(*args: _P.args, **kwargs: _P.kwargs) -> _T | None:
+    def guarded(*args: P.args, **kwargs: P.kwargs) -> T | None:
         try:
             return function(*args, **kwargs)
         except Exception as error:

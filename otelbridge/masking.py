@@ -126,7 +126,7 @@ class Masker:
         """
         try:
             encoded = encoded or _encode(value)
-        except (TypeError, ValueError):  # odd keys, lone surrogates, enormous integers
+        except TypeError, ValueError:  # odd keys, lone surrogates, enormous integers
             return _encode(self.value(value, escape=True))
         return _encode(self.value(value, escape=True)) if self.suspects(encoded) else encoded
 

@@ -1,18 +1,16 @@
 """What every source produces and the mapping consumes."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 from uuid import UUID
 
 from msgspec import Struct, field
 
-Json: TypeAlias = Any
+type Json = Any
 """Plain data that nobody changes any more: dicts, lists and scalars."""
 
-Outcome: TypeAlias = Literal["success", "error", "interrupted", "cancelled", "incomplete"]
+type Outcome = Literal["success", "error", "interrupted", "cancelled", "incomplete"]
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id")
 

@@ -1,7 +1,5 @@
 """Every setting, read once from arguments and the environment. A bad one raises, naming itself."""
 
-from __future__ import annotations
-
 import math
 import os
 import re
@@ -10,7 +8,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from hashlib import blake2b
 from pathlib import Path
-from typing import TypeAlias
 from urllib.parse import unquote, urlsplit
 
 import msgspec
@@ -20,7 +17,7 @@ LOCAL = "local"
 ATTRIBUTE_LIMIT = 60_000  # Jaeger's badger store drops a span with a value of 65,000 bytes
 _MB = 1024 * 1024
 
-Prices: TypeAlias = Mapping[str, Mapping[str, float]]
+type Prices = Mapping[str, Mapping[str, float]]
 """US dollars per million tokens, by model: `{"my-model": {"input": 1.0, "output": 4.0, "cache_read": 0.1}}`."""
 
 

@@ -1,12 +1,12 @@
 """What the mapping produces and delivery consumes."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from msgspec import Struct, field
 
-AttributeValue: TypeAlias = str | bool | int | float | tuple[str, ...]
-Attributes: TypeAlias = dict[str, AttributeValue]
+type AttributeValue = str | bool | int | float | tuple[str, ...]
+type Attributes = dict[str, AttributeValue]
 
 
 class SpanAddress(NamedTuple):

@@ -1,7 +1,6 @@
 """The few kinds of query and panel that the dashboards are made of."""
 
 from dataclasses import dataclass
-from typing import TypeVar
 
 from grafana_foundation_sdk.builders import common, prometheus, stat, table, tempo, timeseries
 from grafana_foundation_sdk.models import common as styles
@@ -12,7 +11,6 @@ from grafana_foundation_sdk.models.tempo import SearchTableType
 PROMETHEUS = styles.DataSourceRef(type_val="prometheus", uid="${prometheus}")
 TEMPO = styles.DataSourceRef(type_val="tempo", uid="${tempo}")
 
-_Panel = TypeVar("_Panel", stat.Panel, table.Panel, timeseries.Panel)
 
 RANGE, STEP = "$__range", "$__interval"
 TITLES = {
@@ -34,10 +32,10 @@ class Metric:
     name: str
     matchers: tuple[str, ...] = ('service_name=~"$service"', 'otelbridge_assistant_id=~"$assistant"')
 
-    def where(self, matcher: str) -> "Metric":
+    def where(self, matcher: str) -> Metric:
         return Metric(self.name, (*self.matchers, matcher))
 
-    def part(self, suffix: str) -> "Metric":
+    def part(self, suffix: str) -> Metric:
         return Metric(f"{self.name}_{suffix}", self.matchers)
 
     def __str__(self) -> str:
@@ -138,7 +136,9 @@ def spans(title: str, condition: str, *attributes: str, about: str = "") -> tabl
     return panel.sort_by([common.TableSortByFieldState().display_name("Start time").desc(True)])
 
 
-def _panel(panel: _Panel, title: str, about: str, *, span: int, height: int) -> _Panel:
+def _panel[Panel: (stat.Panel, table.Panel, timeseries.Panel)](
+    panel: Panel, title: str, about: str, *, span: int, height: int
+) -> Panel:
     return panel.title(title).description(about).datasource(PROMETHEUS).span(span).height(height)
 
 

@@ -1,18 +1,16 @@
 """`otelbridge import`"""
 
-from __future__ import annotations
-
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import sqlite3
 
 import click
 
 from otelbridge.cli.writing import endpoint_option, export_settings
-
-if TYPE_CHECKING:
-    from otelbridge.importer.exporting import Summary
-    from otelbridge.settings import Settings
+lazy from otelbridge.delivery.destinations import name_of
+lazy from otelbridge.importer.exporting import Summary, Undelivered
+lazy from otelbridge.importer.job import run_import
+lazy from otelbridge.settings import SettingError, Settings
 
 _TEMPO_SLACK_NS = 120 * 10**9
 _TEMPO_NOTE = (
@@ -40,13 +38,6 @@ def import_(paths: tuple[Path, ...], endpoint: str | None, project: str | None, 
     PATHS are files or folders, or - for standard input: Parquet, JSON, JSON Lines or CSV, compressed or not. A bad
     record is named and skipped, and the exit status is then 1.
     """
-    import sqlite3
-
-    from otelbridge.delivery.destinations import name_of
-    from otelbridge.importer.exporting import Undelivered
-    from otelbridge.importer.job import run_import
-    from otelbridge.settings import SettingError
-
     settings = export_settings(endpoint)
     try:
         summary, problems = run_import(paths, settings, project, None if dry_run else timeout)

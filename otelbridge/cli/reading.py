@@ -1,18 +1,21 @@
 """What the commands that read spans have in common."""
 
-from __future__ import annotations
-
 import gc
 import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import wraps
-from typing import Any, TypeAlias
+from typing import Any
 
 import click
 
-_Command: TypeAlias = Callable[..., Any]
+lazy from otelbridge.query import FeedbackFilter, QueryError, RunFilter, connect
+lazy from otelbridge.query.units import printable
+lazy from otelbridge.query.window import seconds_in
+lazy from otelbridge.settings import SettingError
+
+type _Command = Callable[..., Any]
 _PEM = click.Path(exists=True, dir_okay=False)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -54,10 +57,6 @@ def source_options(command: _Command) -> _Command:
 
     @wraps(command)
     def with_reader(**arguments: Any) -> Any:
-        from otelbridge.query import QueryError, connect
-        from otelbridge.query.units import printable
-        from otelbridge.settings import SettingError
-
         given = _take(arguments, _SOURCE_OPTIONS)
         headers, services = _pairs(given.pop("header"), "--header", ":="), given.pop("service")
         if isinstance(sys.stdout, io.TextIOWrapper):  # traces hold text that not every terminal's encoding has
@@ -76,9 +75,6 @@ def filter_options(command: _Command) -> _Command:
 
     @wraps(command)
     def with_filter(**arguments: Any) -> Any:
-        from otelbridge.query import FeedbackFilter, QueryError, RunFilter
-        from otelbridge.query.window import seconds_in
-
         given = _take(arguments, _FILTER_OPTIONS)
         given["run_type"], given["tags"] = given.pop("type"), given.pop("tag")
         given["metadata"] = _pairs(given["metadata"], "--metadata", "=")

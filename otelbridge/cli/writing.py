@@ -1,13 +1,8 @@
 """What the commands that export spans have in common."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 import click
 
-if TYPE_CHECKING:
-    from otelbridge.settings import Settings
+lazy from otelbridge.settings import SettingError, Settings, load_settings
 
 endpoint_option = click.option(
     "--endpoint",
@@ -17,8 +12,6 @@ endpoint_option = click.option(
 
 
 def export_settings(endpoint: str | None) -> Settings:
-    from otelbridge.settings import SettingError, load_settings
-
     try:
         return load_settings(endpoint=endpoint, local_by_default=True)
     except SettingError as error:

@@ -13,7 +13,7 @@ from otelbridge.delivery.outlet import EXIT_SECONDS, Stats, span_outlet
 from otelbridge.settings import load_settings
 from otelbridge.storage.spool import Batch
 
-_exporters: "WeakSet[SpanExporter]" = WeakSet()
+_exporters: WeakSet[SpanExporter] = WeakSet()
 
 
 class SpanExporter(export.SpanExporter):

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import TypeAlias
 
 
 class Verdict(Enum):
@@ -22,7 +21,7 @@ class Reply:
     rejected_spans: int = 0
 
 
-Transport: TypeAlias = Callable[[bytes], Reply]
+type Transport = Callable[[bytes], Reply]
 """Never retries, and never raises for trouble at the destination."""
 
 

@@ -1,14 +1,11 @@
 """A check from start to end: scoring, publishing, and what is printed."""
 
-from __future__ import annotations
-
 import json
 import sys
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from otelbridge.evals import EvalError
 from otelbridge.evals.scoring import Evaluator, Report, Row, Score, scores_of
@@ -16,10 +13,8 @@ from otelbridge.evals.subjects import Subject
 from otelbridge.query import QueryError, units
 from otelbridge.query.screen import Cell, Screen
 from otelbridge.run import Json
-
-if TYPE_CHECKING:
-    from otelbridge.evals.feedback import Publisher
-    from otelbridge.evals.follow import Follower
+lazy from otelbridge.evals.feedback import Publisher
+lazy from otelbridge.evals.follow import Follower
 
 _MOST_SHOWN = 20
 _LONGEST_COMMENT = 300

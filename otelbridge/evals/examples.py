@@ -1,7 +1,5 @@
 """Turns a subject into an example: inputs that can be run again, and the outputs that they gave."""
 
-from typing import TypeAlias
-
 from otelbridge import semconv
 from otelbridge.evals import EvalError
 from otelbridge.evals.chat_format import (
@@ -20,7 +18,7 @@ from otelbridge.run import Json
 
 FORMAT = 1
 
-_Fields: TypeAlias = dict[str, Json]
+type _Fields = dict[str, Json]
 
 
 class NotWhole(EvalError):

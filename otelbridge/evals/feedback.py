@@ -1,10 +1,7 @@
 """Records a judgement of a run as a span."""
 
-from __future__ import annotations
-
 import math
 import time
-from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
 from otelbridge.bridge import active_bridge
@@ -17,10 +14,8 @@ from otelbridge.run import Feedback
 from otelbridge.settings import SettingError, Settings, load_settings
 from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.pauses import MemoryPauses
-
-if TYPE_CHECKING:
-    from otelbridge.bridge import Bridge
-    from otelbridge.query import Run
+lazy from otelbridge.bridge import Bridge
+lazy from otelbridge.query import Run
 
 
 def feedback(
@@ -69,7 +64,7 @@ def is_score(value: object) -> bool:
     """NumPy's numbers count, and text that spells a number does not."""
     try:
         return math.isfinite(value)  # type: ignore[arg-type]
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return False
 
 

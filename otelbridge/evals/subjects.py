@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from otelbridge.query import Reader, Results, Run, RunFilter, Thread, Trace, Turn
 from otelbridge.query.threads import turns_of
 from otelbridge.query.traces import by_start
 from otelbridge.settings import Sampling
 
-Level: TypeAlias = Literal["run", "step", "turn", "thread"]
+type Level = Literal["run", "step", "turn", "thread"]
 
 _GROWTH = 8
 

@@ -172,7 +172,7 @@ class TraceContent:
         shaped = genai_message(fields) if fields else self._shape(value) if self._shape else value
         try:
             digest = xxh3_128_digest(encoded := _encode(shaped))
-        except (TypeError, ValueError):  # the masker repairs it
+        except TypeError, ValueError:  # the masker repairs it
             return self.layout.within_limit(self._masker.json(shaped))
         if (item := self._encoded.get(digest)) is None:
             item = self._encoded[digest] = self.layout.within_limit(self._masker.json(shaped, encoded))

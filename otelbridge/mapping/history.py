@@ -5,7 +5,6 @@ long as the two agree. A history of any length, with a message or two appended, 
 """
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from msgspec import Struct
 
@@ -23,8 +22,8 @@ class Written(Struct, eq=False):
     is_list: bool = True
 
 
-Home: TypeAlias = tuple[Written, int]
-Stretch: TypeAlias = tuple[int, int, Written | None, int]
+type Home = tuple[Written, int]
+type Stretch = tuple[int, int, Written | None, int]
 """`(start, stop, source, offset)`: those items of a new list stand in `source` from `offset` on, or are new."""
 
 _NOWHERE = None, 0

@@ -1,7 +1,6 @@
 """Assembles JSON attributes under the size limit: what does not fit overflows into others, or is cut."""
 
 import sys
-from typing import TypeAlias
 
 import msgspec
 
@@ -11,7 +10,7 @@ from otelbridge.mapping.shorten import cut_json, shorten_text
 from otelbridge.run import Json
 from otelbridge.settings import Settings
 
-Entry: TypeAlias = tuple[bytes, int]
+type Entry = tuple[bytes, int]
 """An array element as JSON, and how many items it stands for."""
 
 _MOST_OVERFLOWS = 12  # keeps a span under the 1 MB that Kafka takes by default

@@ -1,7 +1,6 @@
 """The attributes that a run has in common with every other execution of the same step."""
 
 from collections.abc import Callable
-from typing import TypeAlias
 
 from otelbridge import semconv
 from otelbridge.mapping.lineage import Standing
@@ -9,7 +8,7 @@ from otelbridge.run import STRUCTURAL_TAGS, Run, identifier
 from otelbridge.settings import Capture
 from otelbridge.span import Attributes
 
-Likeness: TypeAlias = tuple[str, str, str, str | None, int, str | None, tuple[str, ...], str | None, str | None]
+type Likeness = tuple[str, str, str, str | None, int, str | None, tuple[str, ...], str | None, str | None]
 
 _MOST_TAGS = 200
 

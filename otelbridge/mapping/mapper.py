@@ -56,7 +56,7 @@ class Mapper:
         )
         self.by_likeness = Memo(partial(describe_likeness, self.label, settings.capture))
 
-    def trace(self, trace_id: bytes) -> "TraceMapper":
+    def trace(self, trace_id: bytes) -> TraceMapper:
         return TraceMapper(self, trace_id)
 
     def locate(self, run_id: UUID) -> tuple[SpanAddress, str | None, str | None] | None:

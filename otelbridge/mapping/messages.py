@@ -139,7 +139,7 @@ def _tool_call(call: dict[str, Json]) -> dict[str, Json]:
     if type(arguments) is str:
         try:
             arguments = msgspec.json.decode(arguments)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             arguments = str(arguments)  # what the model wrote is worth keeping
     call_id = call.get("call_id") or call.get("id")
     return {"type": "tool_call", "id": call_id, "name": function.get("name"), "arguments": arguments}

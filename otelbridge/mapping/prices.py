@@ -1,18 +1,14 @@
 """What a model call cost, from the user's prices or the catalogue that genai-prices bundles."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from typing import TYPE_CHECKING
+
+lazy from genai_prices.data_snapshot import DataSnapshot, get_snapshot
+lazy from genai_prices.types import ModelInfo
 
 from otelbridge.mapping.usage import Usage
 from otelbridge.settings import Prices
-
-if TYPE_CHECKING:
-    from genai_prices.data_snapshot import DataSnapshot
-    from genai_prices.types import ModelInfo
 
 _CATALOGUE_PROVIDERS = {"aws.bedrock": "aws", "x_ai": "x-ai", "mistral_ai": "mistral"}
 _SELF_HOSTED = frozenset({"ollama", "huggingface", "llamacpp", "vllm", "gpt4all"})
@@ -21,8 +17,6 @@ _MINUTE_NS = 60 * 10**9
 
 def load_catalogue() -> DataSnapshot:
     """Call at start-up. Later, another thread could meet a module that this imports while it is half loaded."""
-    from genai_prices.data_snapshot import get_snapshot
-
     return get_snapshot()
 
 

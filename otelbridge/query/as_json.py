@@ -1,7 +1,7 @@
 """Results as plain data, for `--json`."""
 
 import re
-from typing import Any, TypeAlias
+from typing import Any
 
 import msgspec
 
@@ -13,7 +13,7 @@ from otelbridge.query.threads import Thread, Turn
 from otelbridge.query.traces import Trace
 from otelbridge.query.window import moment
 
-Object: TypeAlias = dict[str, Any]
+type Object = dict[str, Any]
 
 _C1_CONTROL = re.compile(rb"\xc2([\x80-\x9f])")  # JSON allows these, and terminals obey them
 

@@ -69,7 +69,7 @@ def last_written(attribute: str | None, role: str) -> str | None:
     try:
         last = msgspec.json.decode(attribute or "", type=_State).messages[-1]
         message = None if b"otelbridge." in bytes(last) else message_of(msgspec.json.decode(last))
-    except (ValueError, TypeError, IndexError, RecursionError):
+    except ValueError, TypeError, IndexError, RecursionError:
         return None
     return message.text if message and message.role == role else None
 

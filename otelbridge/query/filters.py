@@ -45,7 +45,7 @@ class FeedbackFilter:
     value: str = ""
 
     @classmethod
-    def parse(cls, text: str) -> "FeedbackFilter":
+    def parse(cls, text: str) -> FeedbackFilter:
         """Reads `helpful`, `helpful=0`, `helpful<0.5` or `tone=rude`. An empty key or `*` stands for any."""
         key, comparison, value = _CONDITION.fullmatch(text).groups()  # type: ignore[union-attr]
         if comparison and (not value or (comparison not in ("=", "!=") and _score(value) is None)):

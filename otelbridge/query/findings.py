@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Literal, TypeAlias
+from typing import Literal
 
 import msgspec
 
@@ -15,7 +15,7 @@ from otelbridge.query.spans import Run, Span, StoreCall, Usage
 from otelbridge.query.threads import Thread, Turn, turns_of
 from otelbridge.query.traces import Trace, by_start
 
-Kind: TypeAlias = Literal[
+type Kind = Literal[
     "repeated_call",
     "repeated_failure",
     "retry",

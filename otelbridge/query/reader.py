@@ -1,7 +1,5 @@
 """One reader for every backend."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -10,7 +8,6 @@ from dataclasses import dataclass, replace
 from heapq import heappush, heappushpop
 from itertools import count, islice
 from pathlib import Path
-from typing import TypeVar
 from uuid import UUID
 
 from otelbridge import semconv
@@ -25,8 +22,11 @@ from otelbridge.query.traces import StoredContent, Trace, by_start, each_once
 from otelbridge.query.window import DAY_NS, When, Window, window_of
 from otelbridge.settings import data_dir
 from otelbridge.storage.local_record import Record
+lazy from otelbridge.query.backends.client import Client
+lazy from otelbridge.query.backends.jaeger import Jaeger
+lazy from otelbridge.query.backends.tempo import Tempo
+lazy from otelbridge.storage.content_store import ContentStore
 
-_T = TypeVar("_T")
 _EVERY_RUN = RunFilter()
 _ALL_TIME = Window()
 _SHORT_ID = re.compile(r"[0-9a-f-]{4,35}")
@@ -34,8 +34,8 @@ _SHORTEST_THREAD_PART = 8  # an unknown thread `1234` must not find a UUID that 
 _CLOCK_SKEW_NS = DAY_NS
 
 
-class Results(list[_T]):
-    def __init__(self, items: Iterable[_T], notices: list[str], *, more: bool = False) -> None:
+class Results[T](list[T]):
+    def __init__(self, items: Iterable[T], notices: list[str], *, more: bool = False) -> None:
         super().__init__(items)
         self.notices = notices
         """Why something may be missing."""
@@ -64,10 +64,6 @@ def connect(
     if (url := tempo if jaeger is None else jaeger) is None:
         backend = LocalStore(data_dir())
     else:
-        from otelbridge.query.backends.client import Client
-        from otelbridge.query.backends.jaeger import Jaeger
-        from otelbridge.query.backends.tempo import Tempo
-
         kind = Tempo if jaeger is None else Jaeger
         client = Client(kind.__name__, url, headers or {}, tenant, (ca_cert, client_cert, client_key), timeout)
         backend = kind(client, services)
@@ -284,8 +280,6 @@ def _uuid(text: str) -> str | None:
 def _stored_content() -> StoredContent:
     if not (url := os.environ.get("OTELBRIDGE_CONTENT_STORE", "").strip()):
         return lambda content_id: None
-    from otelbridge.storage.content_store import ContentStore
-
     store = ContentStore(url)
 
     def get(content_id: str) -> bytes | None:

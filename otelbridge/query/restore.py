@@ -77,7 +77,7 @@ class _Walk:
         try:
             value = msgspec.json.decode(text)
             return self._value(value) if "otelbridge." in text else value
-        except (ValueError, RecursionError):  # a backend has cut it
+        except ValueError, RecursionError:  # a backend has cut it
             self.flaws += 1
             return text
 
@@ -135,7 +135,7 @@ class _Walk:
         try:
             for step in steps:
                 value = value[int(step)] if type(value) is list else value[unquote(step)]
-        except (LookupError, TypeError):
+        except LookupError, TypeError:
             return MISSING
         return value
 
@@ -156,5 +156,5 @@ def _unescaped(key: str) -> str:
 def _key_of(span: _Attributes) -> str | None:
     try:
         return span_id_of(UUID(str(span[semconv.RUN_ID]))).hex()
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return None

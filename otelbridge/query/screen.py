@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from typing import TypeAlias
 
 from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
@@ -11,10 +10,10 @@ from rich.style import Style
 
 from otelbridge.query.units import printable
 
-Piece: TypeAlias = str | tuple[str, str]
+type Piece = str | tuple[str, str]
 """Text, or text and a rich style."""
-Cell: TypeAlias = Piece | list[Piece]
-_Row: TypeAlias = tuple[list[Segment], ...]
+type Cell = Piece | list[Piece]
+type _Row = tuple[list[Segment], ...]
 
 _WIDTH_OF_A_PIPE = 100_000
 _NARROWEST_COLUMN = 24
@@ -32,7 +31,7 @@ class Screen:
         self._width = self._console.width if console or sys.stdout.isatty() else _WIDTH_OF_A_PIPE
         self._lines: list[list[Segment] | _Row] = []
 
-    def __enter__(self) -> "Screen":
+    def __enter__(self) -> Screen:
         return self
 
     def __exit__(self, *exception: object) -> None:

@@ -1,13 +1,11 @@
 """The things in a trace: runs, Store calls, the application's own spans, and feedback on runs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
 import msgspec
 
@@ -15,11 +13,9 @@ from otelbridge import semconv
 from otelbridge.query.window import SECOND_NS, moment
 from otelbridge.run import Failure, Json
 from otelbridge.storage.local_record import Record
+lazy from otelbridge.query.traces import Trace
 
-if TYPE_CHECKING:
-    from otelbridge.query.traces import Trace
-
-ContentState: TypeAlias = Literal["whole", "cut", "not captured"]
+type ContentState = Literal["whole", "cut", "not captured"]
 
 _REQUEST_PREFIX = "gen_ai.request."
 _HOMES = {
@@ -336,5 +332,5 @@ def _is_true(value: Any) -> bool:
 def _number(value: Any) -> float | None:
     try:
         return None if value is None else float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         return None

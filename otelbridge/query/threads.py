@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Literal
 
 from otelbridge import semconv
 from otelbridge.query import dialogue
@@ -13,7 +13,7 @@ from otelbridge.query.traces import Trace, by_start
 from otelbridge.query.window import SECOND_NS, moment
 from otelbridge.run import Json
 
-TurnKind: TypeAlias = Literal["assistant run", "graph run", "chain", "model call", "tool call", "retrieval"]
+type TurnKind = Literal["assistant run", "graph run", "chain", "model call", "tool call", "retrieval"]
 
 _BARE_KINDS: dict[str, TurnKind] = {
     "llm": "model call",

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from operator import attrgetter
-from typing import Any, TypeAlias
+from typing import Any
 
 from otelbridge import semconv
 from otelbridge.query.restore import Restorer
@@ -11,7 +11,7 @@ from otelbridge.query.spans import Run, Span, StoreCall, Usage
 from otelbridge.query.window import SECOND_NS
 from otelbridge.storage.local_record import Record
 
-StoredContent: TypeAlias = Callable[[str], bytes | None]
+type StoredContent = Callable[[str], bytes | None]
 
 by_start: Callable[[Any], int] = attrgetter("start_ns")
 

@@ -3,12 +3,12 @@
 import re
 from contextlib import suppress
 from datetime import UTC, date, datetime, time, timedelta
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from otelbridge.query.errors import QueryError
 from otelbridge.storage.local_database import LATEST_NS
 
-When: TypeAlias = str | datetime | timedelta | None
+type When = str | datetime | timedelta | None
 """A timedelta is a time that long ago. A datetime without a zone is local."""
 
 SECOND_NS = 10**9
@@ -82,7 +82,7 @@ def _ns(when: str | datetime | timedelta, *, end_of_day: bool) -> int:
         elif not isinstance(parsed, datetime):
             parsed = datetime.combine(parsed + timedelta(days=end_of_day), time())
         return min(max((parsed.astimezone() - _EPOCH) // timedelta(microseconds=1) * 1000, 0), LATEST_NS)
-    except (QueryError, ValueError, OverflowError, OSError):
+    except QueryError, ValueError, OverflowError, OSError:
         raise QueryError(
             f"{when!r} is not a time such as 15m, '2 days ago', yesterday, monday, 14:30, 2026-03-01 or "
             "2026-03-01T14:30:00Z"

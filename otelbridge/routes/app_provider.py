@@ -1,7 +1,5 @@
 """The route through the application's TracerProvider, whose sampler, processors and exporters then apply."""
 
-from __future__ import annotations
-
 import threading
 import time
 from contextlib import suppress

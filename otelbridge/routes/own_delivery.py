@@ -1,7 +1,5 @@
 """Our own route: finished runs queue up, and are mapped straight to protobuf."""
 
-from __future__ import annotations
-
 import threading
 import time
 from collections import deque

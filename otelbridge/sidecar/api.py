@@ -7,7 +7,6 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TypeVar
 from uuid import uuid4
 
 from aiohttp import web
@@ -27,8 +26,6 @@ from otelbridge.sources.langsmith.bodies import (
     decompressed,
 )
 from otelbridge.sources.langsmith.multipart import multipart_items
-
-_T = TypeVar("_T")
 
 _INFO = {"version": "0.13.0", "instance_flags": {"zstd_compression_enabled": True, "gzip_body_enabled": True}}
 # Python's client needs every key. It holds a busy trace back until one of the two limits is reached.
@@ -71,7 +68,7 @@ class Api:
         add("*", "/{path:.*}", self._elsewhere)
         return application
 
-    def in_turn(self, work: Callable[[], _T]) -> Awaitable[_T]:
+    def in_turn[T](self, work: Callable[[], T]) -> Awaitable[T]:
         """The pipeline has one thread, so only one body at a time is in memory decoded."""
         return asyncio.get_running_loop().run_in_executor(self._worker, work)
 
@@ -86,7 +83,7 @@ class Api:
             response = _problem(error.status, str(error))
         except Unavailable as error:
             response = _problem(503, str(error))
-        except (ConnectionError, TimeoutError, web.RequestPayloadError):
+        except ConnectionError, TimeoutError, web.RequestPayloadError:
             response = _problem(408, "the request's body did not arrive")
         except Exception as error:
             contain(error)

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import contextmanager
-from typing import TypeAlias
 
 from otelbridge.diagnostics import Tally
 from otelbridge.mapping import Mapper
@@ -11,7 +11,7 @@ from otelbridge.settings import Settings
 from otelbridge.sidecar.intake import Arrival, Request
 from otelbridge.sidecar.journal import Journal, Known, State
 from otelbridge.sidecar.open_trace import OpenTrace, Waits
-from otelbridge.sources.langsmith.packing import Packer, unpack, zstd
+from otelbridge.sources.langsmith.packing import Packer, unpack
 from otelbridge.sources.langsmith.reader import Reader
 from otelbridge.sources.langsmith.records import Id, Record
 from otelbridge.sources.langsmith.times import LATEST_NS
@@ -22,7 +22,7 @@ MEMORY_BYTES = 32 * 1024 * 1024
 _ROOM_FOR_NEW_TRACES = 0.8  # the rest is kept for the ends of open ones, which are what frees room
 _WORTH_COMPACTING = 256 * 1024
 
-_ByTrace: TypeAlias = dict[Id, list[Arrival]]
+type _ByTrace = dict[Id, list[Arrival]]
 
 
 class JournalFull(Exception):
@@ -142,7 +142,7 @@ class OpenTraces:
                 for json in unpack(packed):
                     decoded = self._reader.read(json)
                     trace.add(Record.of(decoded.value), decoded.new_bytes, arrived)
-            except (zstd.ZstdError, ValueError):
+            except zstd.ZstdError, ValueError:
                 damaged = True
         self._grown_by += trace.memory
         if damaged:

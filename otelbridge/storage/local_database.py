@@ -52,7 +52,7 @@ COMMIT;
 _BUSY_SECONDS = 10
 
 _in_use = threading.RLock()
-_databases: "WeakSet[Database]" = WeakSet()
+_databases: WeakSet[Database] = WeakSet()
 
 
 class StoreError(Exception):

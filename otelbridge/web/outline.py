@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeAlias
 
 from otelbridge.query import Feedback, Finding, Run, Span, StoreCall, Thread, Trace, Turn, Usage, find, units
 from otelbridge.query.dialogue import as_text
@@ -10,8 +9,8 @@ from otelbridge.query.threads import turns_of
 from otelbridge.run import Json
 from otelbridge.web.links import Grafana, anchor, trace_links
 
-Data: TypeAlias = dict[str, Json]
-_Flows: TypeAlias = dict[StoreCall, dict[int, str]]
+type Data = dict[str, Json]
+type _Flows = dict[StoreCall, dict[int, str]]
 """From a write to the turns that read it, and from a read to those that wrote what it found, each with an anchor."""
 
 _LONGEST_SPEECH = 8000  # a turn's input may be the whole state, so only its run shows all of it

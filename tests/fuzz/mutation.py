@@ -17,7 +17,7 @@ def places(data):
     for key in _KEY.finditer(data):
         try:
             yield key.end(), json.JSONDecoder().raw_decode(text, key.end())[1]
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             continue
 
 

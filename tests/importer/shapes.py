@@ -4,13 +4,13 @@ import base64
 import csv
 import io
 import json
+from compression import zstd
 from datetime import datetime
 from decimal import Decimal
 
 import pyarrow
 from pyarrow import parquet
 
-from otelbridge.sources.langsmith.packing import zstd
 from tests.sidecar.harness import MULTIPART, both, multipart, patch, post
 
 AS_TEXT = ("inputs", "outputs", "extra", "events", "tags", "parent_run_ids")

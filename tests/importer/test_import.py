@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 import sys
+from compression import zstd
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,6 @@ from click.testing import CliRunner
 from otelbridge.cli import main
 from otelbridge.importer import staging
 from otelbridge.sources.exports import documents
-from otelbridge.sources.langsmith.packing import zstd
 from tests.importer.shapes import SHAPES, as_csv, document, failed_request, lines, rows
 from tests.sidecar.harness import both, comparable, feedback, patch, post, run
 from tests.support.receiver import free_port

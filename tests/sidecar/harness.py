@@ -5,6 +5,7 @@ import os
 import re
 import subprocess
 import sys
+from compression import zstd
 from datetime import UTC, datetime
 from pathlib import Path
 from uuid import uuid4
@@ -18,7 +19,6 @@ from otelbridge.sidecar.open_trace import Waits
 from otelbridge.sidecar.pipeline import Pipeline
 from otelbridge.sources.langsmith.bodies import decompressed
 from otelbridge.sources.langsmith.multipart import multipart_items
-from otelbridge.sources.langsmith.packing import zstd
 from tests.support.receiver import wait_until
 
 CAPTURES = Path(__file__).parents[1] / "captures"

@@ -3,13 +3,13 @@
 import gzip
 import json
 import socket
+from compression import zstd
 
 import pytest
 
 from otelbridge.settings import SettingError
 from otelbridge.sidecar.config import load_config
 from otelbridge.sources.langsmith.bodies import batch_items
-from otelbridge.sources.langsmith.packing import zstd
 from tests.sidecar.harness import MULTIPART, both, multipart, patch, post, run
 
 MB = 1024 * 1024

@@ -2,12 +2,12 @@
 
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import Any, Literal, Protocol
 
 from otelbridge.query.window import Window
 from otelbridge.storage.local_record import Record
 
-IdKind: TypeAlias = Literal["thread", "trace", "run"]
+type IdKind = Literal["thread", "trace", "run"]
 
 
 @dataclass

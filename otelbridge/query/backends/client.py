@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 from pathlib import Path
-from typing import TypeVar
 from urllib.parse import quote, unquote, urlencode
 
 import msgspec
@@ -18,8 +17,6 @@ from otelbridge.query.errors import QueryError
 from otelbridge.query.units import excerpt
 from otelbridge.settings import Otlp, Settings, parse_headers
 
-_T = TypeVar("_T")
-_U = TypeVar("_U")
 _AT_ONCE = 8
 _HEADERS_VARIABLE = "OTELBRIDGE_QUERY_HEADERS"
 _PORTS = {"Jaeger": 16686, "Tempo": 3200}
@@ -67,7 +64,7 @@ class Client:
         self._pool.connection_pool_kw["maxsize"] = _AT_ONCE
         self._masked = reply_masker(Settings(Path(), target))
 
-    def get(self, path: str, shape: type[_T], parameters: Mapping[str, object] | None = None) -> _T:
+    def get[T](self, path: str, shape: type[T], parameters: Mapping[str, object] | None = None) -> T:
         url = f"{self.url}{path}?{urlencode(parameters, quote_via=quote)}" if parameters else self.url + path
         try:
             # A redirect would carry the credentials to a host that nobody chose.
@@ -100,7 +97,7 @@ class Client:
         return Refusal(message, response.status, body)
 
 
-def in_parallel(function: Callable[[_T], _U], items: Iterable[_T]) -> Iterator[_U]:
+def in_parallel[T, U](function: Callable[[T], U], items: Iterable[T]) -> Iterator[U]:
     """Like `map`. It starts small and works ahead ever further, as the caller may want only the first few."""
     items, size = iter(items), _AT_ONCE
     while batch := list(islice(items, size)):

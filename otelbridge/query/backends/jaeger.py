@@ -113,7 +113,7 @@ class Jaeger:
         """A search with no attribute would bring every trace of every other service."""
 
         def has_runs(service: str) -> bool:
-            probes = ({semconv.RUN_OUTCOME: outcome} for outcome in get_args(Outcome))
+            probes = ({semconv.RUN_OUTCOME: outcome} for outcome in get_args(Outcome.__value__))
             return any(self._page(service, "", probe, inquiry, window, 1).hits for probe in probes)
 
         services, window = self._services(inquiry), _until_now(window)

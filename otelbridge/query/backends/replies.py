@@ -14,7 +14,7 @@ class Reply(msgspec.Struct, rename="camel", gc=False):
 
 
 class _Array(Reply):
-    values: list["_Value"] = []
+    values: list[_Value] = []
 
 
 class _Value(Reply):

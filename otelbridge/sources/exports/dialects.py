@@ -97,7 +97,7 @@ def _number(name: str, value: Json) -> float | None:
         return None
     try:
         number = float(value)
-    except (ValueError, TypeError, OverflowError):
+    except ValueError, TypeError, OverflowError:
         raise BadRecord(f"its {name} is not a number such as 1234.5") from None
     return number if math.isfinite(number) else None
 
@@ -110,7 +110,7 @@ def _unpacked(name: str, text: str) -> Json:
         return [tag.strip() for tag in text.split(",")] if name == "tags" else text
     try:
         return decode(text.encode(errors="surrogateescape"))
-    except (BadRecord, UnicodeError):
+    except BadRecord, UnicodeError:
         if (value := literal(text)) is None:
             raise BadRecord(f"its {name} is not valid JSON") from None
         return value

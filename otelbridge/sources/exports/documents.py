@@ -4,12 +4,12 @@ import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
-from typing import BinaryIO, TextIO, TypeAlias
+from typing import BinaryIO, TextIO
 
 from otelbridge.sources.langsmith.bodies import LARGEST_DECODED, MB, Item
 from otelbridge.sources.langsmith.reader import BadRecord, too_deep
 
-Entry: TypeAlias = tuple[int, Item | BadRecord]
+type Entry = tuple[int, Item | BadRecord]
 """A record, or why there is none, and its line or row."""
 
 RUN_LISTS = {

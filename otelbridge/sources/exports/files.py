@@ -9,6 +9,7 @@ import shutil
 import tempfile
 import zlib
 from collections.abc import Iterator
+from compression import zstd
 from typing import Any, BinaryIO, NamedTuple
 
 from otelbridge.run import Feedback, Json, as_dict
@@ -17,7 +18,6 @@ from otelbridge.sources.exports.documents import RUN_LISTS, Document, Entry, jso
 from otelbridge.sources.exports.tables import csv_rows, find_header, parquet_rows
 from otelbridge.sources.langsmith.bodies import MB, BadBody, Item, decompressed
 from otelbridge.sources.langsmith.multipart import multipart_items
-from otelbridge.sources.langsmith.packing import zstd
 from otelbridge.sources.langsmith.reader import BadRecord, Reader, encode
 from otelbridge.sources.langsmith.records import Id, Record, feedback_of
 
@@ -124,7 +124,7 @@ def _failed_request(saved: dict[str, Json]) -> list[Item]:
     headers = {name.lower(): str(value) for name, value in as_dict(saved.get("headers")).items()}
     try:
         body = base64.b64decode(saved["body_base64"])
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise BadRecord("its body_base64 is not base64") from None
     return multipart_items(decompressed(body, headers.get("content-encoding", "")), headers.get("content-type", ""))
 

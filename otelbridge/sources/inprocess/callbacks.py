@@ -27,7 +27,7 @@ class _Callbacks:
         super().__init__()
         self._recorder = recorder
 
-    def __deepcopy__(self, memo: object) -> "_Callbacks":
+    def __deepcopy__(self, memo: object) -> _Callbacks:
         return self
 
     def on_chain_start(self, serialized: Any, inputs: Any, **event: Any) -> None:

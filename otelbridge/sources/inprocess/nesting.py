@@ -4,12 +4,10 @@ Callbacks cannot do this alone: an async end callback runs in another task, and 
 the consumer between chunks.
 """
 
-from __future__ import annotations
-
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextvars import Token
 from types import TracebackType
-from typing import Any, TypeAlias
+from typing import Any
 
 from opentelemetry.context import Context, detach
 
@@ -17,8 +15,8 @@ from otelbridge.diagnostics import contain, contained
 from otelbridge.sources.inprocess.ambient import CALL_KEY, ambient
 from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
 
-Function: TypeAlias = Callable[..., Any]
-CallFor: TypeAlias = Callable[[tuple[Any, ...], dict[str, Any]], "Call"]
+type Function = Callable[..., Any]
+type CallFor = Callable[[tuple[Any, ...], dict[str, Any]], "Call"]
 
 _END = object()
 

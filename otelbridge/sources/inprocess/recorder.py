@@ -1,11 +1,9 @@
 """Keeps the runs that are open, finds each one's parent, and hands it to a route when it ends."""
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 from uuid import UUID
 
 from msgspec import Struct
@@ -19,8 +17,6 @@ from otelbridge.sources.inprocess.endings import failure_of, interrupts_of, outc
 from otelbridge.sources.inprocess.snapshot import Snapshots
 from otelbridge.sources.inprocess.threads import chosen_identity
 
-_Span = TypeVar("_Span", bound=Span)
-
 # A run whose end never comes must not be held for ever.
 _MOST_OPEN = 50_000
 _LONGEST_OPEN_NS = 24 * 3600 * 10**9
@@ -30,16 +26,16 @@ _STRUCTURE_KEYS = FRAMEWORK_KEYS - {"assistant_id", "graph_id"}  # ids can be an
 _NO_DEFAULTS: Mapping[str, Json] = {}
 
 
-class TraceRoute(Protocol[_Span]):
+class TraceRoute[RouteSpan: Span](Protocol):
     """Where the runs of one trace go."""
 
     samples_whole_subtrees: bool
     """True if nothing below an unsampled run can be sampled."""
 
-    def start(self, run: Run, above: Span, parent: _Span | None) -> _Span:
+    def start(self, run: Run, above: Span, parent: RouteSpan | None) -> RouteSpan:
         """`above` is the span to nest under; `parent` is the parent run's, which may be the same."""
 
-    def end(self, run: Run, span: _Span) -> None: ...
+    def end(self, run: Run, span: RouteSpan) -> None: ...
 
 
 class OpenRun(Struct, eq=False):

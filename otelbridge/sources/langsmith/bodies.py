@@ -3,11 +3,11 @@
 import gzip
 import io
 import zlib
+from compression import zstd
 
 import msgspec
 
 from otelbridge.run import Json
-from otelbridge.sources.langsmith.packing import zstd
 from otelbridge.sources.langsmith.reader import (
     BadRecord,
     Decoded,
@@ -60,7 +60,7 @@ class Item(msgspec.Struct):
         except BadRecord as error:
             try:
                 parts = {name.encode(): bytes(raw) for name, raw in _members(self.head).items() if name.isidentifier()}
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 raise error from None
         parts |= {name: bytes(part) for name, part in self.parts.items()}
         for name in parts.keys() & _CONTENT:

@@ -82,7 +82,7 @@ def _interrupts(message: str) -> list[Json] | None:
     """The values that the graph waits on: JSON from JavaScript, a repr from Python."""
     try:
         return [each.get("value") for each in decode(message.encode())]
-    except (ValueError, TypeError, AttributeError):
+    except ValueError, TypeError, AttributeError:
         listed = expression(message)
     if not isinstance(listed, ast.Tuple | ast.List):
         return [message] if message else None
@@ -95,5 +95,5 @@ def _value(node: ast.expr) -> Json:
     value = literal(node)
     try:
         return value if value is not None or isinstance(node, ast.Constant) else ast.unparse(node)
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         return None

@@ -65,7 +65,7 @@ def _fold(patch: Item, post: Item | None) -> bool:
             return False
         overlay(head, ending)
         post.head = encode(head)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return False
     for name, part in patch.parts.items():
         if len(part) > 4 or part not in _EMPTY or name not in post.parts:
@@ -104,6 +104,6 @@ def _boundary(content_type: str) -> bytes:
     try:
         if boundary := header.get_boundary():
             return boundary.encode(errors="replace")
-    except (ValueError, TypeError, LookupError):
+    except ValueError, TypeError, LookupError:
         pass
     raise BadBody("Content-Type must be multipart/form-data with a boundary")

@@ -1,14 +1,7 @@
 """Records as they wait on disk: zstd over JSON texts, with a NUL, which JSON never holds, between them."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-__all__ = ["Packer", "unpack", "zstd"]
+from compression import zstd
 
 _PACK_BYTES = 8 * 1024 * 1024
 

@@ -8,7 +8,6 @@ import json
 import re
 import secrets
 from collections.abc import Callable, Mapping
-from typing import TypeAlias
 
 import msgspec
 
@@ -17,7 +16,7 @@ from otelbridge.run import Json
 DEEPEST = 128
 MOST_VALUES = 4_000_000
 
-Cleaner: TypeAlias = Callable[[bytes, Json], Json]
+type Cleaner = Callable[[bytes, Json], Json]
 """Given JSON and its value, returns that very value, or a copy that is fit to keep."""
 
 _MESSAGES = re.compile(rb'"messages": ?\[\[?(?=\{)')
@@ -50,7 +49,7 @@ class _Message(msgspec.Struct, eq=False):
     raw: bytes
     value: Json
     changed: bool
-    next: "_Message | None" = None
+    next: _Message | None = None
 
 
 class Reader:

@@ -1,7 +1,6 @@
 """One post or patch, checked, and what several of them say about one run."""
 
 import re
-from typing import TypeAlias
 from uuid import UUID
 
 from msgspec import Struct
@@ -11,8 +10,8 @@ from otelbridge.sources.langsmith.errors import Ending, read_error
 from otelbridge.sources.langsmith.reader import BadRecord
 from otelbridge.sources.langsmith.times import nanoseconds
 
-Fields: TypeAlias = dict[str, Json]
-Id: TypeAlias = bytes
+type Fields = dict[str, Json]
+type Id = bytes
 """A UUID's 16 bytes, which are far cheaper to hash and to store."""
 
 UUID_TEXT = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
@@ -38,7 +37,7 @@ class Record(Struct):
     fields: Fields
 
     @classmethod
-    def of(cls, fields: Json) -> "Record":
+    def of(cls, fields: Json) -> Record:
         if type(fields) is not dict:
             raise BadRecord("it is not a JSON object")
         record = cls(
@@ -207,7 +206,7 @@ def _id(fields: Fields, name: str) -> Id | None:
     try:
         if len(parsed := bytes.fromhex(value.replace("-", ""))) == 16:
             return parsed if any(parsed) else None
-    except (ValueError, AttributeError):
+    except ValueError, AttributeError:
         pass
     raise BadRecord(f"its {name} is not a UUID")
 

@@ -15,7 +15,7 @@ def expression(source: str) -> ast.expr | None:
     try:
         with warnings.catch_warnings(action="ignore"):
             return ast.parse(source, mode="eval").body
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
+    except SyntaxError, ValueError, RecursionError, MemoryError:
         return None
 
 
@@ -24,5 +24,5 @@ def literal(source: str | ast.expr) -> Json:
     node = expression(source) if isinstance(source, str) else source
     try:
         return decode(encode(ast.literal_eval(node))) if node else None
-    except (ValueError, TypeError, RecursionError, OverflowError):
+    except ValueError, TypeError, RecursionError, OverflowError:
         return None
