@@ -176,8 +176,10 @@ class TraceContent:
             return self.layout.within_limit(self._masker.json(shaped))
         if (item := self._encoded.get(digest)) is None:
             item = self._encoded[digest] = self.layout.within_limit(self._masker.json(shaped, encoded))
-            # Holding the value keeps its id from being reused. A LangChain message has one form everywhere.
-            self._by_identity[id(value)] = value, item, _EVERYWHERE if fields else self._shape
+        elif not fields:
+            return item  # perhaps one of endless copies, which must not be held
+        # Holding the value keeps its id from being reused. A LangChain message has one form everywhere.
+        self._by_identity[id(value)] = value, item, _EVERYWHERE if fields else self._shape
         return item
 
 

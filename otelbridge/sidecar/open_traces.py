@@ -21,6 +21,7 @@ from otelbridge.storage.pauses import DiskPauses
 MEMORY_BYTES = 32 * 1024 * 1024
 _ROOM_FOR_NEW_TRACES = 0.8  # the rest is kept for the ends of open ones, which are what frees room
 _WORTH_COMPACTING = 256 * 1024
+_NOT_WORTH_SAVING = 16 * 1024 * 1024
 
 type _ByTrace = dict[Id, list[Arrival]]
 
@@ -103,7 +104,7 @@ class OpenTraces:
         self._in_memory[trace_id] = trace
         return trace
 
-    def settle(self, trace: OpenTrace) -> None:
+    def settle(self, trace: OpenTrace, capacity: int) -> None:
         """Inside a transaction that marks the trace's exported runs: frees the room that they took."""
         if self._in_memory.get(trace.id) is not trace:
             return  # more may have arrived since it was forgotten; it is still due, and will be loaded again
@@ -112,7 +113,9 @@ class OpenTraces:
             del self._in_memory[trace.id]
             return
         self._journal.reschedule(trace.id, trace.due)
-        if trace.journal_bytes > _WORTH_COMPACTING + 2 * trace.snapshot_bytes:
+        # Most traces end before the room is missed, and rewriting one costs as much as taking it in.
+        is_roomy = self._journal.size < min(capacity // 16, _NOT_WORTH_SAVING)
+        if not is_roomy and trace.journal_bytes > _WORTH_COMPACTING + 2 * trace.snapshot_bytes:
             self._journal.erase_records(trace.id)
             trace.snapshot_bytes = 0
             for packed in self._packer.packs(trace.snapshot()):

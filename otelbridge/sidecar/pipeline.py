@@ -92,7 +92,7 @@ class Pipeline:
         return len(items) - len(request.refused), request.refused + request.left_out
 
     def export(self, *, closing: bool = False) -> bool:
-        """Exports some of what is final. True if there may be more right now."""
+        """Exports some of what is final. True if there is more right now, or when `closing`, if there may be."""
         waits = replace(self._waits, settle=0) if closing else self._waits
         try:
             with self._using_journal():
@@ -105,7 +105,7 @@ class Pipeline:
                 while self._due and time.monotonic() < stop:
                     self._export_trace(self._traces.get(self._due.popleft()), now, waits)
                 progressed = bool(self._exported.runs or self._exported.feedback)
-                return self._confirm() and (progressed or bool(self._due))
+                return self._confirm() and (bool(self._due) or (closing and progressed))
         except Unavailable:
             return False
 
@@ -167,7 +167,7 @@ class Pipeline:
             with self.journal.transaction():
                 self.journal.finish_runs(exported.runs)
                 for trace in exported.traces:
-                    self._traces.settle(trace)
+                    self._traces.settle(trace, self.capacity)
                 for feedback_id in exported.feedback:
                     self.journal.finish_feedback(feedback_id)
                 for feedback_id, due in exported.postponed.items():

@@ -19,7 +19,8 @@ from otelbridge.sidecar.config import Config
 from otelbridge.sidecar.forwarding import Forwarder
 from otelbridge.sidecar.pipeline import Pipeline
 
-_TICK_SECONDS = 0.5
+_REUSED_BYTES = 16 * 1024 * 1024
+_TICK_SECONDS = 1.0
 _REQUEST_SECONDS = 5.0
 _PATIENCE_SECONDS = 1.5
 _DRAIN_SECONDS = 20.0  # Kubernetes allows 30
@@ -28,6 +29,8 @@ _DRAIN_SECONDS = 20.0  # Kubernetes allows 30
 def serve(settings: Settings, config: Config, announce: Callable[[str], None]) -> None:
     """Runs until SIGTERM or SIGINT. `announce` gets the URL once it listens."""
     logging.getLogger("aiohttp.server").disabled = True  # it quotes malformed requests, keys included
+    # Once glibc has freed a block this large, it reuses smaller ones rather than asking the kernel for fresh pages.
+    bytes(_REUSED_BYTES)
     asyncio.run(_serve(Pipeline(settings, config.waits, config.remembered_runs), config, announce))
 
 
@@ -44,7 +47,7 @@ async def _serve(pipeline: Pipeline, config: Config, announce: Callable[[str], N
         announce(await _listen(runner, config))
         # Decoded runs are many and hold no cycles, so the collector would only keep walking them.
         gc.freeze()
-        gc.set_threshold(100_000)
+        gc.set_threshold(500_000)
         while not stopping.is_set():
             if not await api.in_turn(partial(_export, pipeline)):
                 with suppress(TimeoutError):

@@ -116,6 +116,7 @@ def test_a_trace_that_is_exported_as_it_goes_gives_the_same_spans(spans_of, monk
     @given(plans(len(in_order), shuffled=False, between=[2, 2, 600, "restart"]), st.booleans(), st.booleans())
     def check(plan, forgets, compacts):
         monkeypatch.setattr(open_traces, "MEMORY_BYTES", 0 if forgets else 10**9)
+        monkeypatch.setattr(open_traces, "_NOT_WORTH_SAVING", 0)
         monkeypatch.setattr(open_traces, "_WORTH_COMPACTING", -(10**9) if compacts else 10**9)
         assert comparable(spans_of(filled(plan, in_order))) == expected
 

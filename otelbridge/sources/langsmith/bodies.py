@@ -1,9 +1,11 @@
 """Request bodies: their compression, their limits and the items in them."""
 
-import gzip
-import io
 import zlib
+from collections.abc import Callable
 from compression import zstd
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 import msgspec
 
@@ -25,6 +27,11 @@ LARGEST_BODY = 64 * MB
 LARGEST_DECODED = 128 * MB
 MOST_PARTS = 100_000
 
+_MOST_FRAMES = 64  # each one copies the rest of the body
+_DECOMPRESSORS: dict[str, Callable[[], Any]] = {
+    "zstd": zstd.ZstdDecompressor,
+    "gzip": partial(zlib.decompressobj, 16 + zlib.MAX_WBITS),
+}
 _CONTENT = (b"inputs", b"outputs")
 _members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _batch = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | None]).decode
@@ -75,18 +82,20 @@ class Item(msgspec.Struct):
 def decompressed(body: bytes, encoding: str) -> bytes:
     if (encoding := encoding.strip().lower()) in ("", "identity"):
         return body
-    if encoding not in ("zstd", "gzip"):
+    if encoding not in _DECOMPRESSORS:
         raise BadBody("Content-Encoding must be zstd or gzip", 415)
-    pieces, size = [], 0
-    try:
-        with (zstd.open if encoding == "zstd" else gzip.open)(io.BytesIO(body)) as stream:
-            while piece := stream.read1(8 * MB):
-                pieces.append(piece)
-                if (size := size + len(piece)) > LARGEST_DECODED:
-                    raise BadBody(f"the body is over {LARGEST_DECODED // MB} MB once decompressed", 413)
-    except (zstd.ZstdError, zlib.error, OSError, EOFError) as error:
-        raise BadBody(f"the body is not valid {encoding}") from error
-    return b"".join(pieces)
+    frames, room = list[bytes](), LARGEST_DECODED
+    with suppress(zstd.ZstdError, zlib.error):
+        while len(frames) < _MOST_FRAMES:
+            decompressor = _DECOMPRESSORS[encoding]()
+            frames.append(decompressor.decompress(body, room + 1))
+            if (room := room - len(frames[-1])) < 0:
+                raise BadBody(f"the body is over {LARGEST_DECODED // MB} MB once decompressed", 413)
+            if not decompressor.eof:
+                break
+            if not (body := decompressor.unused_data):
+                return b"".join(frames)
+    raise BadBody(f"the body is not valid {encoding}, in at most {_MOST_FRAMES} frames")
 
 
 def batch_items(body: bytes) -> list[Item]:

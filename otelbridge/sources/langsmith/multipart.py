@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 from email.message import Message
 from functools import lru_cache
+from operator import itemgetter
 
 import msgspec
 
 from otelbridge.run import Json
 from otelbridge.sources.langsmith.bodies import MOST_PARTS, BadBody, Item
 from otelbridge.sources.langsmith.reader import encode
-from otelbridge.sources.langsmith.records import Fields, overlay
+from otelbridge.sources.langsmith.records import Fields
 
 _NAME = rb'name="?(\w+)\.([^.";\r]*)\.?([^";\r]*)'
 # The headers as the clients write them, and then as anyone may.
@@ -26,6 +27,7 @@ _KINDS = frozenset({b"post", b"patch", b"feedback"})
 _FIELDS = frozenset({b"inputs", b"outputs", b"extra", b"error"})  # not `serialized`, which no span shows
 _EMPTY = frozenset({b"{}", b"[]", b'""', b"null"})
 _LONGEST_FOLDED_HEAD = 16_384
+_value = itemgetter(1)
 _decode_head = msgspec.json.Decoder(Fields).decode
 
 
@@ -63,7 +65,7 @@ def _fold(patch: Item, post: Item | None) -> bool:
         head, ending = _decode_head(post.head), _decode_head(patch.head)
         if head.get("end_time") or not ending.get("end_time") or "inputs" in ending or "outputs" in ending:
             return False
-        overlay(head, ending)
+        head.update(filter(_value, ending.items()))
         post.head = encode(head)
     except ValueError, RecursionError:
         return False

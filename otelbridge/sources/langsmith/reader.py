@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from otelbridge.run import Json
+from otelbridge.run import Json, as_dict
 
 DEEPEST = 128
 MOST_VALUES = 4_000_000
@@ -68,7 +68,8 @@ class Reader:
         value = self._clean(rest, original := decode(rest))
         if histories:
             changed = self._any_changed and any(each.changed for history in histories.values() for each in history)
-            _put_back(value, histories)
+            # The last are looked at first, which usually spares a walk through the metadata.
+            _put_back([value, *map(as_dict(value).get, ("outputs", "inputs"))], histories)
         is_intact = value is original and not changed
         return Decoded(value, raw if is_intact else None, len(rest) + self._known_bytes - known_before)
 
@@ -126,7 +127,7 @@ def decode(raw: bytes) -> Json:
     except ValueError as error:
         cause = "not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "msg", "a number is too long")
         raise BadRecord(f"it is not valid JSON ({cause})") from None
-    if len(raw) > 2 * DEEPEST and raw.count(b"{") + raw.count(b"[") > DEEPEST:
+    if len(raw) > 2 * DEEPEST and _openings(raw) > DEEPEST:
         level = [value]
         for _ in range(DEEPEST + 1):
             if not (level := _containers_in(level)):
@@ -181,21 +182,24 @@ def _length(raw: bytes, start: int) -> int:
             window *= 8
 
 
+def _openings(raw: bytes) -> int:
+    """`replace` finds single bytes many times quicker than `count` does."""
+    return 2 * len(raw) - len(raw.replace(b"{", b"")) - len(raw.replace(b"[", b""))
+
+
 def _containers_in(level: list[Json]) -> list[Json]:
     members = (each.values() if type(each) is dict else each for each in level if type(each) in (dict, list))
     return [member for each in members for member in each if type(member) in (dict, list)]
 
 
-def _put_back(value: Json, histories: dict[str, list[_Message]]) -> None:
+def _put_back(waiting: list[Json], histories: dict[str, list[_Message]]) -> None:
     """Replaces each placeholder with its messages. One that stood under a secret's name is gone, and they with it."""
-    containers: list[Json] = [[value]]
-    left = len(histories)
-    for container in containers:
-        for member in container.values() if type(container) is dict else container:
-            if (kind := type(member)) is list and member and type(member[0]) is str and member[0] in histories:
-                containers += [other for other in member[1:] if type(other) in (dict, list)]
-                member[:1] = [message.value for message in histories[member[0]]]
-                if not (left := left - 1):
-                    return
-            elif kind is dict or kind is list:
-                containers.append(member)
+    while waiting and histories:
+        if type(container := waiting.pop()) is dict:
+            waiting += container.values()
+        elif type(container) is list and container:
+            if type(first := container[0]) is str and first in histories:
+                waiting += container[1:]
+                container[:1] = [message.value for message in histories.pop(first)]
+            else:
+                waiting += container

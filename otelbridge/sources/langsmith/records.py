@@ -91,18 +91,12 @@ def merged(records: list[Record]) -> Record:
         whole.start_ns = record.start_ns or whole.start_ns
         whole.end_ns = record.end_ns or whole.end_ns
         earlier = as_dict(fields.get("extra"))
-        overlay(fields, record.fields)
+        # What is null or empty in a later version means "not given".
+        fields |= {key: value for key, value in record.fields.items() if value or fields.get(key) is None}
         if earlier and (later := as_dict(record.fields.get("extra"))):
             metadata = as_dict(earlier.get("metadata")) | as_dict(later.get("metadata"))
             fields["extra"] = earlier | later | {"metadata": metadata}
     return whole
-
-
-def overlay(fields: Fields, later: Fields) -> None:
-    """What is null or empty in a later version means "not given"."""
-    for key, value in later.items():
-        if value or fields.get(key) is None:
-            fields[key] = value
 
 
 def metadata_of(fields: Fields) -> Fields:
