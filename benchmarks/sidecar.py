@@ -19,6 +19,7 @@ from compression import zstd
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
+from statistics import median
 from uuid import UUID
 
 from otelbridge.sources.langsmith.bodies import decompressed
@@ -28,6 +29,7 @@ from tests.support.receiver import Receiver, wait_until
 
 # Tool calls, bytes a result, bytes of system prompt, and turns to measure.
 WORKLOADS = {"chat": (2, 200, 200, 400), "deep": (40, 4096, 8192, 15)}
+TRIALS = 5
 
 
 def runs_a_turn(workload):
@@ -171,8 +173,10 @@ def full_load(workload, seconds):
 
 def main(load_seconds=30):
     for workload in WORKLOADS:
-        client, sidecar = map(min, zip(*(side_by_side(workload) for _ in range(3)), strict=True))
-        print(f"{workload}: client {client:.0f} µs a run, sidecar {sidecar:.0f} µs, {client / sidecar:.1f}x less")
+        trials = [side_by_side(workload) for _ in range(TRIALS)]
+        client, sidecar = map(median, zip(*trials, strict=True))
+        ratios = ", ".join(sorted(f"{theirs / ours:.1f}" for theirs, ours in trials))
+        print(f"{workload}: client {client:.0f} µs a run, sidecar {sidecar:.0f} µs; each trial's ratio: {ratios}")
         rate, cpu, megabytes = full_load(workload, float(load_seconds))
         print(f"{workload} at full load: {rate:.0f} runs a second, {cpu:.0f} µs a run, {megabytes:.0f} MB resident")
 

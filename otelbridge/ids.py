@@ -1,18 +1,14 @@
 """Ids that every source and reader derives in the same way. They are part of the span format."""
 
-from functools import lru_cache
-from hashlib import blake2b, sha256
+from hashlib import sha256
 from uuid import UUID
+
+from xxhash import xxh3_64_digest
 
 
 def span_id_of(run_id: UUID) -> bytes:
-    return _hash_of(run_id.int)
-
-
-@lru_cache(maxsize=1024)  # a run's id is asked for again by each of its children
-def _hash_of(run_id: int) -> bytes:
     # All 16 bytes count: the leading ones of UUIDv7 collide between parallel runs.
-    return blake2b(run_id.to_bytes(16), digest_size=8).digest()
+    return xxh3_64_digest(run_id.int.to_bytes(16))
 
 
 def hashed_id(value: str) -> str:

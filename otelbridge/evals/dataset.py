@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO
 
 import msgspec
-from filelock import FileLock
 
 from otelbridge.evals import EvalError
 from otelbridge.evals.examples import FORMAT, NotWhole, example_of
@@ -16,7 +15,7 @@ from otelbridge.evals.subjects import Subject
 from otelbridge.ids import content_id_of
 from otelbridge.run import Json
 from otelbridge.settings import data_dir
-from otelbridge.storage.files import private_directory
+from otelbridge.storage.locks import locked
 
 # JSON allows these as they are, but `str.splitlines()` would break a line at them.
 _LINE_BREAKS = {character.encode(): rb"\u%04x" % ord(character) for character in "\x85\u2028\u2029"}
@@ -60,7 +59,7 @@ def read_examples(path: Path) -> Iterator[Example]:
 def add_to_file(path: Path, subjects: Iterable[Subject]) -> Export:
     """Adds all the new examples, or leaves the file as it was."""
     try:
-        with FileLock(private_directory(data_dir() / "locks") / content_id_of(bytes(path.resolve()))):
+        with locked(data_dir() / "locks" / content_id_of(bytes(path.resolve())), wait=True):
             known = dict(map(_source, read_examples(path))) if path.is_file() else {}
             with _appending(path) as file:
                 return write_examples(file, subjects, known)

@@ -7,14 +7,13 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from otelbridge.evals import EvalError
 from otelbridge.evals.subjects import Selection, Subject
 from otelbridge.query import Reader
 from otelbridge.query.window import SECOND_NS, Window
 from otelbridge.storage.files import private_file
 from otelbridge.storage.local_database import version_of
+from otelbridge.storage.locks import AlreadyLocked, locked
 
 # Backends are searched by start time, so a long turn or a delayed span turns up in the past. Each poll looks a
 # little way back, and now and then a sweep looks much further.
@@ -75,7 +74,7 @@ def following(path: Path, reader: Reader, selection: Selection, lookback: float)
     """A new state starts at the reader's window, or else now. An old one goes on from where it stopped."""
     try:
         with (
-            FileLock(f"{private_file(path)}.lock", timeout=0),
+            locked(Path(f"{private_file(path)}.lock")),
             closing(sqlite3.connect(path, isolation_level=None)) as state,
         ):
             if (version := version_of(state)) > _VERSION:
@@ -84,7 +83,7 @@ def following(path: Path, reader: Reader, selection: Selection, lookback: float)
                 state.executescript(_SCHEMA.format(floor_ns=reader.window.since_ns or time.time_ns(), version=_VERSION))
             state.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL")
             yield Follower(state, reader, selection, lookback)
-    except Timeout:
+    except AlreadyLocked:
         raise EvalError(f"another process is already following this check, with its state in {path}") from None
     except sqlite3.Error as error:
         raise EvalError(f"cannot keep this check's state in {path}: {error}") from error

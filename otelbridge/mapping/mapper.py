@@ -131,7 +131,7 @@ class TraceMapper:
             else:
                 if run.run_type == "tool" and run.outcome == "success" and (failure := steps.handled_failure(run)):
                     standing.outcome = "error"
-                texts[semconv.RUN_ID] = b"-".join(_uuid_groups(b"%032x" % run.id.int))
+                texts[semconv.RUN_ID] = b"-".join(_uuid_groups(hexlify(run.id.int.to_bytes(16))))
                 if above and run.parent_id:
                     attributes[semconv.RUN_PARENT_ID] = str(run.parent_id)
                 span.name = self._describe_run(draft, standing, span)

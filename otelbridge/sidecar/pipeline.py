@@ -4,14 +4,12 @@ import sqlite3
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from hashlib import sha256
 from pathlib import Path
 from typing import NoReturn
 from uuid import UUID
-
-from filelock import FileLock, Timeout
 
 from otelbridge.delivery import Delivery
 from otelbridge.delivery.destinations import identity_of
@@ -27,7 +25,7 @@ from otelbridge.sources.langsmith.bodies import Item
 from otelbridge.sources.langsmith.reader import decode
 from otelbridge.sources.langsmith.records import Id, feedback_of
 from otelbridge.span import Span, SpanAddress
-from otelbridge.storage.files import private_directory
+from otelbridge.storage.locks import AlreadyLocked, locked
 
 REMEMBERED_RUNS = 2_000_000
 _DEFAULT_PROJECT = "default"  # as in LangSmith
@@ -120,7 +118,7 @@ class Pipeline:
     def close(self, timeout: float) -> None:
         self.delivery.shutdown(timeout)
         self.journal.close()
-        self._lock.release()
+        self._lock.close()
 
     def _export_trace(self, trace: OpenTrace, now: float, waits: Waits) -> None:
         final, trace.due = trace.final_runs(now, waits, self._started)
@@ -221,11 +219,10 @@ def _journal_path(settings: Settings) -> Path:
     return settings.data_dir / "journal" / f"{sha256(identity_of(settings)[0].encode()).hexdigest()[:16]}.sqlite"
 
 
-def _locked(path: Path) -> FileLock:
+def _locked(path: Path) -> ExitStack:
     try:
-        private_directory(path.parent)
-        (lock := FileLock(f"{path}.lock", timeout=0, mode=0o600, thread_local=False)).acquire()
-    except Timeout:
+        (lock := ExitStack()).enter_context(locked(Path(f"{path}.lock")))
+    except AlreadyLocked:
         raise SettingError(f"another sidecar is using {path}. Give this one its own OTELBRIDGE_DATA_DIR") from None
     except OSError as error:
         raise SettingError(f"cannot write to {path.parent}: {error.strerror}. Set OTELBRIDGE_DATA_DIR") from error

@@ -17,10 +17,9 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
-from filelock import FileLock, Timeout
-
 from otelbridge.diagnostics import Tally, warn
-from otelbridge.storage.files import private_directory, private_file
+from otelbridge.storage.files import private_file
+from otelbridge.storage.locks import AlreadyLocked, locked
 
 _FILE_NAME = re.compile(r"\d+-[0-9a-f]+-(\d+)-(\d+)-([0-9a-f]+)\.v1")
 _RESCAN_SECONDS = 1.0
@@ -86,9 +85,9 @@ class Spool:
             file = self._sendable[0]
             self._sendable.rotate(-1)  # a batch that always fails must not hold up the others
         try:
-            with FileLock(private_directory(self._directory) / "sending.lock", timeout=0, mode=0o600):
+            with locked(self._directory / "sending.lock"):
                 self._send_file(file, send)
-        except Timeout:
+        except AlreadyLocked:
             return False  # another process is at it
         except OSError as error:
             self._report(error)

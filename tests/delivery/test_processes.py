@@ -68,6 +68,34 @@ def test_exit_does_not_wait_out_an_outage_and_the_next_process_sends_the_rest(re
     assert names(receiver) == ["left", "next"]
 
 
+def test_using_the_spool_and_forking_leave_no_audit_hook_to_slow_the_application(receiver, tmp_path):
+    receiver.down()
+    processes.run(tmp_path, 'otelbridge.instrument(); work("spooled")', {})
+    receiver.up()
+    source = """
+        sys.addaudithook(lambda event, _: event == "sys.addaudithook" and print("hooked"))
+        assert otelbridge.instrument().flush()
+        os.wait() if os.fork() else os._exit(0)
+    """
+    assert processes.run(tmp_path, source, {}).stdout == ""
+    assert names(receiver) == ["spooled"]
+
+
+def test_a_child_forked_under_a_lock_does_not_keep_it(tmp_path):
+    source = f"""
+        from pathlib import Path
+        from otelbridge.storage.locks import locked
+        path, (started, start), (ended, end) = Path({str(tmp_path / "lock")!r}), os.pipe(), os.pipe()
+        with locked(path):
+            if os.fork() == 0:
+                os.close(end), os.write(start, b"."), os.read(ended, 1), os._exit(0)
+            os.read(started, 1)
+        with locked(path):
+            print("free")
+    """
+    assert processes.run(tmp_path, source, {}).stdout == "free\n"
+
+
 def test_processes_share_a_spool_and_send_each_batch_once(receiver, tmp_path):
     receiver.status = 503
     source = """

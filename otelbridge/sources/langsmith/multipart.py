@@ -13,13 +13,12 @@ from otelbridge.sources.langsmith.bodies import MOST_PARTS, BadBody, Item
 from otelbridge.sources.langsmith.reader import encode
 from otelbridge.sources.langsmith.records import Fields
 
-_NAME = rb'name="?(\w+)\.([^.";\r]*)\.?([^";\r]*)'
 # The headers as the clients write them, and then as anyone may.
 _USUAL_HEADERS = re.compile(
-    rb'\r\nContent-Disposition: form-data; %s"\r\n'
-    rb"Content-Type: application/json(?:\r\nContent-Length: |; length=)(\d{1,9})\r\n\r\n" % _NAME
+    rb'\r\nContent-Disposition: form-data; name="(post|patch)\.(.{36})(?:\.(\w+))?"\r\n'
+    rb"Content-Type: application/json(?:\r\nContent-Length: |; length=)(\d{1,9})\r\n\r\n"
 )
-_DISPOSITION = re.compile(rb"(?i)\r\ncontent-disposition:[^\r]*?\b%s" % _NAME)
+_DISPOSITION = re.compile(rb'(?i)\r\ncontent-disposition:[^\r]*?\bname="?(\w+)\.([^.";\r]*)\.?([^";\r]*)')
 _CONTENT_TYPE = re.compile(rb"(?i)\r\ncontent-type: *([\w.+/-]+)")
 _LONGEST_HEADERS = 2048
 _WORTH_NOT_COPYING = 8192
@@ -83,7 +82,7 @@ def _parts(body: bytes, content_type: str) -> Iterator[tuple[bytes, bytes, bytes
     position = opening + len(delimiter) - 2
     for _ in range(MOST_PARTS + 1):
         if usual := _USUAL_HEADERS.match(body, position):
-            kind, run_id, name, length = usual.groups()
+            kind, run_id, name, length = usual.groups(b"")
             if body.startswith(delimiter, end := (start := usual.end()) + int(length)):
                 yield kind, run_id, name, position, start, end
                 position = end + len(delimiter)

@@ -16,6 +16,7 @@ type Id = bytes
 
 UUID_TEXT = re.compile(r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 _DOTTED_TIME = re.compile(r"(\d{8}T\d{6})(\d{0,6})Z")
+_NIL = bytes(16)
 _RUN_TYPES = {name: name for name in ("llm", "tool", "retriever", "embedding", "prompt", "parser")} | {
     "chat_model": "llm"
 }
@@ -199,7 +200,7 @@ def _id(fields: Fields, name: str) -> Id | None:
         return None
     try:
         if len(parsed := bytes.fromhex(value.replace("-", ""))) == 16:
-            return parsed if any(parsed) else None
+            return parsed if parsed != _NIL else None
     except ValueError, AttributeError:
         pass
     raise BadRecord(f"its {name} is not a UUID")
