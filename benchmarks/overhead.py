@@ -28,6 +28,7 @@ RECORD_LESS = ["idle_handler", "otelbridge_unsampled", "otelbridge_local", "offi
 HEADLINE_WORKLOADS = {"chat": (40, 14), "deep": (2, 204)}
 WIDE_WORKLOADS = {
     "chat_async": (25, 14),
+    "tagged": (25, 14),
     "create_agent": (6, 43),
     "chinese": (6, 54),
     "pydantic_state": (6, 54),

@@ -47,6 +47,12 @@ def chat_async():
     return lambda config: runner.run(agent.ainvoke(QUESTION, config))
 
 
+def tagged():
+    """With as much metadata as a LangGraph server gives each run."""
+    turn, metadata = chat(), {f"field_{n}": prose(24, n) if n % 4 else n for n in range(16)}
+    return lambda config: turn(config | {"metadata": metadata, "tags": ["production", "support"]})
+
+
 def create_agent():
     return _invoking(_agent(10, 2000, 2000, prebuilt=True))
 

@@ -10,6 +10,8 @@ from msgspec import Struct, field
 type Json = Any
 """Plain data that nobody changes any more: dicts, lists and scalars."""
 
+SCALARS = frozenset({str, int, float, bool, type(None)})
+
 type Outcome = Literal["success", "error", "interrupted", "cancelled", "incomplete"]
 
 THREAD_KEYS = ("thread_id", "session_id", "conversation_id")

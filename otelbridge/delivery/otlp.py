@@ -34,7 +34,7 @@ class _EncodedAttributes(dict[tuple[str, AttributeValue], bytes]):
     def __missing__(self, attribute: tuple[str, AttributeValue]) -> bytes:
         key, value = attribute
         if not isinstance(value, str):
-            encoded = _holding({key: value}).SerializeToString()
+            encoded = _encode_other(key, value)
         else:
             encoded = _string_head(key, len(text := value.encode())) + text
         # Only metadata can have several types under one key, and a dict takes True, 1 and 1.0 for the same.
@@ -43,6 +43,11 @@ class _EncodedAttributes(dict[tuple[str, AttributeValue], bytes]):
                 self.clear()
             self[attribute] = encoded
         return encoded
+
+
+@lru_cache(maxsize=_MOST_REMEMBERED, typed=True)
+def _encode_other(key: str, value: AttributeValue) -> bytes:
+    return _holding({key: value}).SerializeToString()
 
 
 _encode_attribute = _EncodedAttributes().__getitem__

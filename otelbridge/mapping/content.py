@@ -13,7 +13,7 @@ from otelbridge.mapping.layout import Layout, reference
 from otelbridge.mapping.messages import genai_message, langchain_fields
 from otelbridge.masking import Masker, is_secret_name
 from otelbridge.memo import Memo
-from otelbridge.run import Json
+from otelbridge.run import SCALARS, Json
 from otelbridge.settings import Settings
 
 _encode = msgspec.json.Encoder().encode
@@ -22,7 +22,7 @@ _SHORT_TEXT = 64
 _EVERYWHERE = object()
 _LARGE_TRACE = 4_000_000  # Tempo discards what passes 5 MB
 _DEEPEST_FIELD = 6
-_MOST_FIELDS = 256
+_FEW_FIELDS, _MOST_FIELDS = 3, 256
 _STEPS = {slot: b"/" + slot.encode() for slot in markers.SLOTS}
 _ENVELOPE_KEYS = frozenset({"arg", "args", "update", "state", "messages"})  # a Send or Command that carries state
 
@@ -92,6 +92,8 @@ class TraceContent:
         if kind is dict and 0 < len(value) <= _MOST_FIELDS and depth < _DEEPEST_FIELD:
             if "type" in value and langchain_fields(value):
                 return self._single(value, location)
+            if len(value) > _FEW_FIELDS and _has_nothing_to_refer_to(value):
+                return add_text(self._masker.json(value))
             opening = b"{"
             for key, item in value.items():
                 if field := self._fields[key]:
@@ -181,6 +183,11 @@ class TraceContent:
         # Holding the value keeps its id from being reused. A LangChain message has one form everywhere.
         self._by_identity[id(value)] = value, item, _EVERYWHERE if fields else self._shape
         return item
+
+
+def _has_nothing_to_refer_to(fields: dict[Json, Json]) -> bool:
+    texts = filter(str.__instancecheck__, values := fields.values())
+    return SCALARS.issuperset(map(type, values)) and max(map(len, texts), default=0) < _SHORT_TEXT
 
 
 def _carries_state(item: Json) -> bool:

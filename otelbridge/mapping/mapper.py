@@ -110,6 +110,7 @@ class TraceMapper:
         self._mapper = mapper
         self._trace_id = trace_id
         self._lineage = Lineage()
+        self._metadata = metadata.UserMetadata()
         self._content = TraceContent(mapper.settings, mapper.masker, mapper.fields)
 
     def map(self, run: Run, above: bytes | None = None, span_id: bytes | None = None) -> Span:
@@ -155,7 +156,7 @@ class TraceMapper:
         if run.checkpoint_id:
             attributes[semconv.CHECKPOINT_ID] = draft.label(run.checkpoint_id)
         if not FRAMEWORK_KEYS.issuperset(run.metadata) and draft.settings.capture.metadata:
-            metadata.describe_metadata(draft)
+            self._metadata.describe(draft)
 
         if run.run_type in MODEL_RUN_TYPES:
             span.is_client = True

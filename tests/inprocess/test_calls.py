@@ -151,6 +151,16 @@ def test_a_retrieval(app):
     ]
 
 
+def test_metadata_that_is_equal_but_not_the_same_is_told_apart(app):
+    def each_kind(_):
+        for index, value in enumerate([1, True, 1.0, [1], [True]]):
+            RunnableLambda(str, name=f"step {index}").invoke(0, {"metadata": {"flag": value}})
+
+    RunnableLambda(each_kind).invoke(0)
+    flags = [app.spans().one(f"step {index}")["otelbridge.metadata.flag"] for index in range(5)]
+    assert list(map(repr, flags)) == ["1", "True", "1.0", "'[1]'", "'[true]'"]
+
+
 def test_metadata_keeps_its_types_and_never_crowds_out_the_convention(app):
     odd = {"text": "a", "count": 1, "ratio": 1.0, "flag": True, "none": None, "pair": (1, "b"), "big": 2**70, 5: "five"}
     many = {f"key{n}": n for n in range(500)}

@@ -153,6 +153,11 @@ ODD_VALUES = {
         lambda: [datetime.date(2027, 1, 2), enum.Enum("Colour", "RED").RED, {3}, collections.OrderedDict(a=(1,))],
         ["2027-01-02", 1, [3], {"a": [1]}],
     ),
+    "frozendict": (lambda: frozendict(a=[1]), {"a": [1]}),
+    "many scalars": (
+        lambda: {"a": 1, "b": "\ud800", "password": "x", "otelbridge.ref": None, 5: 1.5},
+        {"a": 1, "b": "\\ud800", "password": "[REDACTED]", "otelbridge.ref": None, "5": 1.5},
+    ),
     "pydantic": (Account, {"name": "shop", "pin": "SecretStr('**********')"}),
     "marker": (
         lambda: {"otelbridge.ref": "x/input", "~otelbridge.cut": 1},

@@ -27,8 +27,10 @@ def test_every_encoding(sidecar, receiver):
 def test_bad_bodies_are_refused_with_their_cause_in_bounded_memory(sidecar):
     megabyte = b" " * MB
     for path, body, headers, status, cause in [
-        ("/runs/multipart", zstd.compress(megabyte) * 10_000, {"Content-Encoding": "zstd"}, 413, "128 MB"),
-        ("/runs/batch", gzip.compress(megabyte) * 1000, {"Content-Encoding": "gzip"}, 413, "128 MB"),
+        ("/runs/multipart", zstd.compress(megabyte * 200) * 50, {"Content-Encoding": "zstd"}, 413, "128 MB"),
+        ("/runs/batch", gzip.compress(megabyte * 4) * 250, {"Content-Encoding": "gzip"}, 413, "128 MB"),
+        ("/runs", zstd.compress(b" ") * 100_000, {"Content-Encoding": "zstd"}, 413, "64 zstd frames"),
+        ("/runs", zstd.compress(b"{}")[:-1], {"Content-Encoding": "zstd"}, 400, "not valid zstd"),
         ("/runs", iter([megabyte] * 65), {}, 413, "64 MB"),
         ("/runs", b"{}", {"Content-Encoding": "br"}, 415, "zstd or gzip"),
         ("/runs", b"{}", {"Content-Encoding": "zstd"}, 400, "not valid zstd"),
@@ -44,7 +46,7 @@ def test_bad_bodies_are_refused_with_their_cause_in_bounded_memory(sidecar):
     ]:
         reply = sidecar.request("POST", path, body, headers)
         assert (reply.status, cause in reply.json()["detail"]) == (status, True), reply.data
-    assert sidecar.metric("dropped_total", reason="bad_request") == 12
+    assert sidecar.metric("dropped_total", reason="bad_request") == 14
     assert sidecar.peak_megabytes() < 300
 
 

@@ -10,7 +10,7 @@ from msgspec import Struct
 from opentelemetry.context import Context
 from opentelemetry.trace import INVALID_SPAN, Span
 
-from otelbridge.run import FRAMEWORK_KEYS, Json, Run, thread_of
+from otelbridge.run import FRAMEWORK_KEYS, SCALARS, Json, Run, thread_of
 from otelbridge.settings import Settings
 from otelbridge.sources.inprocess.ambient import RUN_KEY, SPAN_KEY, ambient
 from otelbridge.sources.inprocess.endings import failure_of, interrupts_of, outcome_of
@@ -23,6 +23,7 @@ _LONGEST_OPEN_NS = 24 * 3600 * 10**9
 
 _PRIVATE_WORDS = ("key", "token", "secret", "password", "auth", "checkpoint_")
 _STRUCTURE_KEYS = FRAMEWORK_KEYS - {"assistant_id", "graph_id"}  # ids can be any object, such as a UUID
+_UNCHANGING_KEYS = _STRUCTURE_KEYS - {"thread_id"}
 _NO_DEFAULTS: Mapping[str, Json] = {}
 
 
@@ -135,7 +136,7 @@ class Recorder:
             defaults = {**defaults, **chosen}
         metadata = run.metadata = {**defaults, **run.metadata}
         if not _STRUCTURE_KEYS.issuperset(metadata) or type(metadata.get("thread_id", "")) is not str:
-            _make_plain(metadata, snapshots)
+            run.metadata = _plain(metadata, snapshots)
         span = route.start(run, above, parent_span)
         if (recorded := span.is_recording()) and self._capture.inputs:
             run.inputs = snapshots.of(inputs)
@@ -207,8 +208,11 @@ def _inheritable(parent: Run) -> Mapping[str, Json]:
     return {key: value for key, value in parent.metadata.items() if not key.startswith(("ls_", "usage_metadata"))}
 
 
-def _make_plain(metadata: dict[Any, Any], snapshots: Snapshots) -> None:
-    """Copies the user's entries. The framework's own never change."""
-    for key in list(metadata):
-        if key not in _STRUCTURE_KEYS or key == "thread_id":
-            metadata[str(snapshots.of(key))] = snapshots.of(metadata.pop(key))
+def _plain(metadata: dict[Any, Any], snapshots: Snapshots) -> dict[str, Json]:
+    """With copies of the user's entries. The framework's own never change."""
+    if set(map(type, metadata)) != {str}:
+        metadata = {str(snapshots.of(key)): value for key, value in metadata.items()}
+    for key in metadata.keys() - _UNCHANGING_KEYS:
+        if type(metadata[key]) not in SCALARS:
+            metadata[key] = snapshots.of(metadata[key])
+    return metadata

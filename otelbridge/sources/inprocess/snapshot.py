@@ -12,16 +12,16 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
+from itertools import chain
 from pathlib import PurePath
 from typing import Any
 from uuid import UUID
 
 from otelbridge.masking import MASK, may_hold_secret
 from otelbridge.memo import Memo
-from otelbridge.run import Json
+from otelbridge.run import SCALARS, Json
 from otelbridge.sources.inprocess.long_lists import MESSAGE_CONTENT, LongList
 
-_SCALARS = frozenset({str, int, float, bool, type(None)})
 _DEEPEST = 100
 _LARGEST_ARRAY = 100_000
 _LONG = 12
@@ -46,7 +46,7 @@ class Snapshots:
 
     def of(self, value: Any, path: tuple[int, ...] = ()) -> Json:
         kind: Any = type(value)
-        if kind in _SCALARS:
+        if kind in SCALARS:
             return value
         if not path:
             self._deep_containers = 0
@@ -60,10 +60,12 @@ class Snapshots:
         try:
             if kind is dict:
                 copy = value.copy()
+                if len(copy) >= _LONG and SCALARS.issuperset(map(type, chain(copy, copy.values()))):
+                    return copy
                 for key, item in copy.items():
-                    if type(key) not in _SCALARS:
+                    if type(key) not in SCALARS:
                         return {self._key(key, path): self.of(item, path) for key, item in value.items()}
-                    if (inner := type(item)) not in _SCALARS:
+                    if (inner := type(item)) not in SCALARS:
                         copy[key] = self._list(item, path) if inner is list else self.of(item, path)
                 return copy
             if kind is list:
@@ -75,13 +77,13 @@ class Snapshots:
 
     def _key(self, key: Any, path: tuple[int, ...]) -> Json:
         plain = self.of(key, path)
-        return plain if type(plain) in _SCALARS else str(plain)
+        return plain if type(plain) in SCALARS else str(plain)
 
     def _list(self, live: list[Any], path: tuple[int, ...]) -> list[Json]:
         if len(items := live.copy()) < _LONG:
             return self._items(items, path)
         if type(first := items[0]) is not dict and _unwrapper_of[type(first)] not in _BY_FIELDS:
-            return items if _SCALARS.issuperset(map(type, items)) else self._items(items, path)
+            return items if SCALARS.issuperset(map(type, items)) else self._items(items, path)
         seen = self._long_lists.pop(id(first), None) or LongList(_is_message)  # no other thread has it meanwhile
         try:
             copies = seen.unchanged_start(items)
@@ -103,7 +105,7 @@ class Snapshots:
                 if is_stale:
                     copy = self._earlier[id(item)] = self.of(item, path)
                 items[index] = copy
-            elif kind not in _SCALARS:
+            elif kind not in SCALARS:
                 items[index] = self.of(item, path)
         return items
 
@@ -118,7 +120,7 @@ class Snapshots:
                     return copy
         copy = self._earlier[id(message)] = live.copy()
         for name in MESSAGE_CONTENT:
-            if name in live and (kind := type(part := live[name])) not in _SCALARS:
+            if name in live and (kind := type(part := live[name])) not in SCALARS:
                 copy[name] = part.copy() if kind in (list, dict) and not part else self.of(part, path)
         return copy
 

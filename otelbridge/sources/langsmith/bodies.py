@@ -95,7 +95,9 @@ def decompressed(body: bytes, encoding: str) -> bytes:
                 break
             if not (body := decompressor.unused_data):
                 return b"".join(frames)
-    raise BadBody(f"the body is not valid {encoding}, in at most {_MOST_FRAMES} frames")
+        else:
+            raise BadBody(f"the body has more than {_MOST_FRAMES} {encoding} frames", 413)
+    raise BadBody(f"the body is not valid {encoding}")
 
 
 def batch_items(body: bytes) -> list[Item]:
