@@ -70,7 +70,7 @@ class Document:
             line = self._current_line()
             try:
                 # Bytes that were not UTF-8 come back as they were, so that only their record is refused.
-                yield line, Item(kind, head=_INDENTATION.sub("", self._take()).encode(errors="surrogateescape"))
+                yield line, Item(kind, head=_unindented(self._take()).encode(errors="surrogateescape"))
             except BadRecord as error:
                 if not self._skip_to_next_record():
                     raise BadRecord(f"{error}, and nothing after it could be read") from None
@@ -141,3 +141,8 @@ class Document:
         self._line += self._buffer.count("\n", self._counted, self._position)
         self._counted = self._position
         return self._line
+
+
+def _unindented(text: str) -> str:
+    """So that a message is the same bytes at any depth."""
+    return _INDENTATION.sub("", text) if "\n" in text else text

@@ -127,7 +127,7 @@ def decode(raw: bytes) -> Json:
     except ValueError as error:
         cause = "not UTF-8" if isinstance(error, UnicodeError) else getattr(error, "msg", "a number is too long")
         raise BadRecord(f"it is not valid JSON ({cause})") from None
-    if len(raw) > 2 * DEEPEST and _openings(raw) > DEEPEST:
+    if len(raw) > 2 * DEEPEST and _holds_more_than(DEEPEST, (b"{", b"["), raw):
         level = [value]
         for _ in range(DEEPEST + 1):
             if not (level := _containers_in(level)):
@@ -160,7 +160,7 @@ def joined(head: bytes, parts: Mapping[bytes, bytes | memoryview]) -> bytes:
 
 def refuse_too_many_values(raw: bytes) -> None:
     """Small values take twenty times their size once decoded. Counting punctuation errs on the safe side."""
-    if len(raw) > MOST_VALUES and sum(map(raw.count, (b",", b"[", b"{"))) > MOST_VALUES:
+    if len(raw) > MOST_VALUES and _holds_more_than(MOST_VALUES, (b",", b"[", b"{"), raw):
         raise BadRecord(f"it holds more than {MOST_VALUES:,} values")
 
 
@@ -182,9 +182,13 @@ def _length(raw: bytes, start: int) -> int:
             window *= 8
 
 
-def _openings(raw: bytes) -> int:
+def _holds_more_than(most: int, marks: tuple[bytes, ...], raw: bytes) -> bool:
     """`replace` finds single bytes many times quicker than `count` does."""
-    return 2 * len(raw) - len(raw.replace(b"{", b"")) - len(raw.replace(b"[", b""))
+    left = most
+    for mark in marks:
+        if (left := left - len(raw) + len(raw.replace(mark, b"", left + 1))) < 0:
+            return True
+    return False
 
 
 def _containers_in(level: list[Json]) -> list[Json]:
