@@ -140,14 +140,14 @@ class Reader:
         inquiry, seen = Inquiry(), set[str]()
 
         def each_thread() -> Iterator[Thread | None]:
-            for run in (run for runs in self._matching(where, inquiry) for run in runs):
+            for run in (*runs for runs in self._matching(where, inquiry)):
                 if run.thread_id and run.thread_id not in seen:
                     seen.add(run.thread_id)
                     yield self._thread(run.thread_id, self._reach, inquiry)
 
         found = list(islice(filter(None, each_thread()), None if limit is None else limit + 1))
         threads = sorted(found[:limit], key=lambda thread: thread.end_ns, reverse=True)
-        self._add_feedback([trace for thread in threads for trace in thread.traces], inquiry)
+        self._add_feedback([*thread.traces for thread in threads], inquiry)
         return Results(threads, inquiry.notices, more=len(threads) < len(found))
 
     @property

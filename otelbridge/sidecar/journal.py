@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from enum import IntEnum
+from itertools import batched
 from pathlib import Path
 
 from msgspec import Struct, structs
@@ -163,8 +164,7 @@ class Journal:
         for run_id, known in runs.items():
             alike[known].append(run_id)
         for known, ids in alike.items():
-            for start in range(0, len(ids), _MOST_PARAMETERS):
-                some = ids[start : start + _MOST_PARAMETERS]
+            for some in batched(ids, _MOST_PARAMETERS, strict=False):
                 self.pending_runs -= self._execute(
                     "UPDATE runs SET (trace, state, thread, assistant, project, has_usage) = (?, ?, ?, ?, ?, ?)"
                     f" WHERE state = 0 AND id IN ({','.join('?' * len(some))})",

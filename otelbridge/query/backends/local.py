@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import batched, groupby
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -37,8 +37,7 @@ class LocalStore:
         for page in self._trace_ids(attributes, window, inquiry):
             new = [trace_id for trace_id in dict.fromkeys(page) if trace_id not in seen]
             seen.update(new)
-            for start in range(0, len(new), _TRACES_AT_ONCE):
-                wanted = new[start : start + _TRACES_AT_ONCE]
+            for wanted in batched(new, _TRACES_AT_ONCE, strict=False):
                 records = self._records(inquiry, f"trace_id {_IN_LIST} ORDER BY trace_id", _json(wanted))
                 traces = {trace_id: list(spans) for trace_id, spans in groupby(records, attrgetter("trace_id"))}
                 yield from filter(None, map(traces.get, wanted))

@@ -184,11 +184,10 @@ def _length(raw: bytes, start: int) -> int:
 
 def _holds_more_than(most: int, marks: tuple[bytes, ...], raw: bytes) -> bool:
     """`replace` finds single bytes many times quicker than `count` does."""
-    left = most
+    found = 0
     for mark in marks:
-        if (left := left - len(raw) + len(raw.replace(mark, b"", left + 1))) < 0:
-            return True
-    return False
+        found += len(raw) - len(raw.replace(mark, b"", most + 1))
+    return found > most
 
 
 def _containers_in(level: list[Json]) -> list[Json]:
