@@ -112,5 +112,5 @@ def _condition(key: str, value: str) -> tuple[str, object]:
     return "instr(record, ?)", msgspec.msgpack.encode(key) + msgspec.msgpack.encode(value)
 
 
-def _json(values: list[str]) -> str:
+def _json(values: Sequence[str]) -> str:
     return msgspec.json.encode(values).decode()
