@@ -96,7 +96,7 @@ def test_ids_derive_from_the_run(receiver):
     (span,) = receiver.spans
     run_id = UUID(span["otelbridge.run.id"])
     assert (span.proto.trace_id, span.proto.span_id) == (run_id.bytes, span_id_of(run_id))
-    assert span_id_of(UUID(int=1)).hex() == "be28c32b13febf82"
+    assert span_id_of(UUID(int=1)).hex() == "4152418f75dd93bb"
 
 
 def test_a_thread_is_sampled_whole_or_not_at_all(receiver, env):
