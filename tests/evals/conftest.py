@@ -44,8 +44,8 @@ def sidecar_of(tmp_path):
     def sidecar_of(place):
         sidecar = Sidecar(tmp_path, f"--endpoint={place.endpoint}", OTEL_SERVICE_NAME=place.service).start()
         try:
-            yield (client := langsmith.Client(api_url=sidecar.url, api_key="unused"))
-            client.flush()
+            # An old client's `flush` does not wait for a batch that is on its way.
+            yield langsmith.Client(api_url=sidecar.url, api_key="unused", auto_batch_tracing=False)
             sidecar.stop()
         finally:
             sidecar.kill()
