@@ -99,6 +99,7 @@ def test_evaluate_works_and_both_sides_get_its_runs_and_scores(serve, receiver, 
     client = langsmith.Client(sidecar.url, api_key="theirs")
     (row,) = langsmith.evaluate(answer, data="golden", evaluators=[correct], client=client)
     client.flush()
+    wait_until(lambda: any(semconv.FEEDBACK_RUN_ID in span.attributes for span in receiver.spans))
     sidecar.stop()
 
     assert row["evaluation_results"]["results"][0].score is True

@@ -56,6 +56,7 @@ def test_the_three_sources_agree(serve, receiver, model_server, tmp_path):
             with pytest.raises(LookupError):
                 agent.invoke(Command(resume=True), config)
         client.flush()
+        receiver.wait_for(len(direct.spans))  # an old client's `flush` can return early
         sidecar.stop()
 
     (dump := tmp_path / "runs.jsonl").write_text("\n".join(map(as_json, collected.traced_runs)))
