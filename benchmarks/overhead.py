@@ -129,7 +129,7 @@ def main():
     parser.add_argument("--wide", action="store_true", help="other workloads and destinations")
     parser.add_argument("--scaling", action="store_true", help="from 40 steps to 1,000")
     parser.add_argument("--only", help="one workload")
-    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--rounds", type=int, default=15)
     parser.add_argument("--chart", help="write the headline figures as an SVG file")
     parser.add_argument("--worker", nargs=4, help=argparse.SUPPRESS)
     options = parser.parse_args()
