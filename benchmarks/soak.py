@@ -99,7 +99,8 @@ def sidecar_outage(options):
 
 
 def in_every_outage(case):
-    outages = [(protocol, trouble) for protocol in PROTOCOLS for trouble in ("down", "hang", 429, 503)]
+    troubles = ("down", "hang", 429, 503, 200)  # the last is none, to compare with
+    outages = [(protocol, trouble) for protocol in PROTOCOLS for trouble in troubles]
     with ThreadPoolExecutor(len(outages)) as pool:
         list(pool.map(case, *zip(*outages, strict=True)))
 
