@@ -87,7 +87,7 @@ def sidecar_outage(options):
                     made += 10
                     time.sleep(0.5)
                 receiver.recover()
-                wait_until(lambda: sidecar.metric("spans_exported_total") >= made, timeout=180)
+                wait_until(lambda: sidecar.metric("spans_exported_total") >= made)
                 megabytes = sidecar.peak_megabytes()
             finally:
                 sidecar.kill()

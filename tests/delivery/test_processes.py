@@ -9,7 +9,8 @@ import urllib3
 
 from tests.support import processes
 from tests.support.backends import is_listening
-from tests.support.receiver import Receiver, free_port, wait_until
+from tests.support.ports import free_port
+from tests.support.receiver import Receiver, wait_until
 
 WITH_PROVIDER = """
 from opentelemetry import trace

@@ -133,7 +133,7 @@ class Cluster(ExitStack):
             process = subprocess.Popen(command, stdout=output, stderr=output, env=env, cwd=ROOT)
         self.callback(process.wait)
         self.callback(process.kill)
-        wait_until(lambda: process.poll() is not None or self._listens(host, port), timeout=180)
+        wait_until(lambda: process.poll() is not None or self._listens(host, port))
         assert process.poll() is None, log.read_text()
         return process
 

@@ -33,7 +33,7 @@ def test_a_jaeger_outage_with_a_collector_restart_loses_nothing(cluster, ending)
     send()
     cluster.start("jaeger", service("jaeger"))
 
-    wait_until(lambda: scraped(cluster, "collector", 8888, "otelcol_exporter_queue_size") == 0, timeout=120)
+    wait_until(lambda: scraped(cluster, "collector", 8888, "otelcol_exporter_queue_size") == 0)
     wait_until(lambda: stored_run_ids(cluster) == run_ids(sent))
     assert scraped(cluster, "collector", 8888, "otelcol_exporter_send_failed_spans") == 0  # so no alert of loss
 

@@ -222,10 +222,13 @@ def test_the_overview_shows_exact_totals_from_the_very_first_run(stack):
 
 
 def test_a_backend_that_refuses_spans_raises_the_alert(stack):
-    firing = wait_until(lambda: query(stack, 'ALERTS{alertstate="firing"}'))
-    assert [(alert["alertname"], alert["exporter"]) for alert, _ in firing] == [
-        ("CollectorDroppingSpans", "otlp_grpc/tempo")
-    ]
+    def firing():
+        # Not the ALERTS series, which a new Prometheus writes only from its third evaluation on.
+        alerts = stack.get("prometheus", 9090, "/api/v1/alerts").json()["data"]["alerts"]
+        return [alert["labels"] for alert in alerts if alert["state"] == "firing"]
+
+    (alert,) = wait_until(firing)
+    assert (alert["alertname"], alert["exporter"]) == ("CollectorDroppingSpans", "otlp_grpc/tempo")
 
 
 def test_the_alerts_read_metrics_that_exist(stack):

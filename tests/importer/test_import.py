@@ -14,7 +14,7 @@ from otelbridge.importer import staging
 from otelbridge.sources.exports import documents
 from tests.importer.shapes import SHAPES, as_csv, document, failed_request, lines, rows
 from tests.sidecar.harness import both, comparable, feedback, patch, post, run
-from tests.support.receiver import free_port
+from tests.support.ports import free_port
 
 PUBLIC = Path(__file__).parents[3] / "shared" / "exports"
 SHOP = ("--project", "shop")

@@ -49,7 +49,7 @@ class Backend:
         if self.is_slow:
             marker = Backend(self.endpoint, self.source)
             marker.send(turn(marker.service, start_ns=ago(MINUTE // 60)))
-            wait_until(lambda: marker.connect(since="1h").threads(), timeout=180)
+            wait_until(lambda: marker.connect(since="1h").threads())
 
     def instrument(self, **options):
         return otelbridge.instrument(endpoint=self.endpoint, service_name=self.service, **options)

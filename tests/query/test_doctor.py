@@ -1,6 +1,7 @@
 import pytest
 
-from tests.support.receiver import Receiver, free_port
+from tests.support.ports import free_port
+from tests.support.receiver import Receiver
 
 
 def diagnosis(backend, endpoint=None):

@@ -16,7 +16,7 @@ from tests.query.conversations import DAY, MINUTE, ago, feedback_on, request_of,
 from tests.query.stand_ins import Tempo
 from tests.query.test_every_backend import AWKWARD_IDS
 from tests.support.backends import jaeger
-from tests.support.receiver import free_port
+from tests.support.ports import free_port
 from tests.support.traceql import check_traceql
 
 

@@ -12,7 +12,8 @@ from otelbridge import semconv
 from otelbridge.settings import SettingError
 from otelbridge.sidecar.config import load_config
 from tests.sidecar.harness import both, multipart, recorded, run
-from tests.support.receiver import free_port, wait_until
+from tests.support.ports import free_port
+from tests.support.receiver import wait_until
 
 Request = namedtuple("Request", "method path body headers")
 DATASET = {"id": "0b1c2d3e-0000-4000-8000-000000000001", "name": "golden", "created_at": "2027-01-01T00:00:00Z"}

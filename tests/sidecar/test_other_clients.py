@@ -11,7 +11,8 @@ import pytest
 import urllib3
 
 from tests.support import backends
-from tests.support.receiver import free_port, wait_until
+from tests.support.ports import free_port
+from tests.support.receiver import wait_until
 
 pytestmark = pytest.mark.backends
 

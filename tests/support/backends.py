@@ -9,7 +9,8 @@ from types import SimpleNamespace
 
 import yaml
 
-from tests.support.receiver import free_port, wait_until
+from tests.support.ports import free_port
+from tests.support.receiver import wait_until
 
 _DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "otelbridge-tests"
 CACHE = Path(os.environ.get("OTELBRIDGE_TEST_CACHE", _DEFAULT_CACHE))

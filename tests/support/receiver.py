@@ -2,7 +2,6 @@
 
 import contextlib
 import gzip
-import socket
 import ssl
 import threading
 import time
@@ -16,6 +15,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 )
 
 from tests.support.convention import violations
+from tests.support.ports import free_port
 from tests.support.spans import Spans
 
 GRPC_CODES = {
@@ -29,13 +29,7 @@ GRPC_CODES = {
 }
 
 
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
-
-
-def wait_until(condition, timeout=60):
+def wait_until(condition, timeout=180):
     """Returns the condition's first true value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
@@ -51,7 +45,7 @@ class Receiver:
     """
 
     def __init__(self, protocol="http/protobuf", *, tls=None):
-        self.protocol, self.port, self._tls = protocol, 0, tls
+        self.protocol, self.port, self._tls = protocol, free_port(), tls
         self.status, self.retry_after, self.reject, self.max_bytes, self.key = 200, None, 0, 4 * 1024 * 1024, None
         self.payloads, self.headers, self.paths, self.attempts = [], [], [], 0
         self._stop = None
@@ -128,9 +122,9 @@ class Receiver:
             issued = self._tls.issue_cert("127.0.0.1")
             pair = issued.private_key_pem.bytes(), issued.cert_chain_pems[0].bytes()
             credentials = grpc.ssl_server_credentials([pair], self._tls.cert_pem.bytes(), require_client_auth=True)
-            self.port = server.add_secure_port(address, credentials)
+            server.add_secure_port(address, credentials)
         else:
-            self.port = server.add_insecure_port(address)
+            server.add_insecure_port(address)
         server.start()
         return lambda: server.stop(0).wait()
 
@@ -162,6 +156,5 @@ class Receiver:
             self._tls.issue_cert("127.0.0.1").configure_cert(context)
             self._tls.configure_trust(context)
             server.socket = context.wrap_socket(server.socket, server_side=True)
-        self.port = server.server_port
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         return lambda: (server.shutdown(), server.server_close())

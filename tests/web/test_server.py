@@ -14,7 +14,7 @@ import otelbridge
 from otelbridge.cli import main
 from otelbridge.web.export import thread_page
 from otelbridge.web.site import Site
-from tests.support.receiver import free_port
+from tests.support.ports import free_port
 from tests.web.browsing import serving
 from tests.web.conversations import AWKWARD_IDS, Echo, chat, long_chat, tracing, trip
 
