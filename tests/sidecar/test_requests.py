@@ -9,7 +9,7 @@ import pytest
 
 from otelbridge.settings import SettingError
 from otelbridge.sidecar.config import load_config
-from otelbridge.sources.langsmith.bodies import batch_items
+from otelbridge.sources.langsmith.bodies import BadBody, batch_items, decompressed
 from tests.sidecar.harness import MULTIPART, both, multipart, patch, post, run
 
 MB = 1024 * 1024
@@ -22,6 +22,16 @@ def test_every_encoding(sidecar, receiver):
         headers = {"Content-Type": MULTIPART, "Content-Encoding": encoding}
         assert sidecar.request("POST", "/runs/multipart", iter(frames), headers, chunked=True).status == 202
     assert receiver.wait_for(3).paths() == ["gzip", "identity", "zstd"]
+
+
+@pytest.mark.parametrize(("encoding", "compress"), [("gzip", gzip.compress), ("zstd", zstd.compress)])
+@pytest.mark.parametrize("size", [0, 8 * MB, 16 * MB + 256])
+def test_frames_of_any_size_decompress_whole_or_not_at_all(encoding, compress, size):
+    frame = compress(text := bytes(range(256)) * (size // 256))
+    assert decompressed(frame * 2, encoding) == text * 2
+    for damaged in (frame[:-1], frame + b"junk"):
+        with pytest.raises(BadBody, match="not valid"):
+            decompressed(damaged, encoding)
 
 
 def test_bad_bodies_are_refused_with_their_cause_in_bounded_memory(sidecar):

@@ -1,9 +1,8 @@
 """Request bodies: their compression, their limits and the items in them."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from compression import zstd
-from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -28,6 +27,7 @@ LARGEST_DECODED = 128 * MB
 MOST_PARTS = 100_000
 
 _MOST_FRAMES = 64  # each one copies the rest of the body
+_PIECE = 8 * MB
 _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "zstd": zstd.ZstdDecompressor,
     "gzip": partial(zlib.decompressobj, 16 + zlib.MAX_WBITS),
@@ -84,20 +84,30 @@ def decompressed(body: bytes, encoding: str) -> bytes:
         return body
     if encoding not in _DECOMPRESSORS:
         raise BadBody("Content-Encoding must be zstd or gzip", 415)
-    frames, room = list[bytes](), LARGEST_DECODED
-    with suppress(zstd.ZstdError, zlib.error):
-        while len(frames) < _MOST_FRAMES:
-            decompressor = _DECOMPRESSORS[encoding]()
-            frames.append(decompressor.decompress(body, room + 1))
-            if (room := room - len(frames[-1])) < 0:
-                raise BadBody(f"the body is over {LARGEST_DECODED // MB} MB once decompressed", 413)
-            if not decompressor.eof:
-                break
-            if not (body := decompressor.unused_data):
-                return b"".join(frames)
-        else:
-            raise BadBody(f"the body has more than {_MOST_FRAMES} {encoding} frames", 413)
-    raise BadBody(f"the body is not valid {encoding}")
+    pieces, room = list[bytes](), LARGEST_DECODED
+    for piece in _decompressed_pieces(body, encoding):
+        if (room := room - len(piece)) < 0:
+            raise BadBody(f"the body is over {LARGEST_DECODED // MB} MB once decompressed", 413)
+        pieces.append(piece)
+    return b"".join(pieces)
+
+
+def _decompressed_pieces(body: bytes, encoding: str) -> Iterator[bytes]:
+    """A decompressor can hold its output twice, so it is asked for little at a time."""
+    for _ in range(_MOST_FRAMES):
+        frame = _DECOMPRESSORS[encoding]()
+        while not frame.eof:
+            try:
+                piece = frame.decompress(body, _PIECE)
+            except zstd.ZstdError, zlib.error:
+                piece = b""
+            if not (piece or frame.eof):
+                raise BadBody(f"the body is not valid {encoding}")
+            yield piece
+            body = getattr(frame, "unconsumed_tail", b"")  # zstd keeps its own
+        if not (body := frame.unused_data):
+            return
+    raise BadBody(f"the body has more than {_MOST_FRAMES} {encoding} frames", 413)
 
 
 def batch_items(body: bytes) -> list[Item]:
