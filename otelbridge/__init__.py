@@ -1,11 +1,15 @@
 """LangChain and LangGraph runs, traces and threads as OpenTelemetry spans."""
 
-lazy from otelbridge.bridge import Bridge, instrument
-lazy from otelbridge.delivery.span_exporter import SpanExporter
-lazy from otelbridge.evals.feedback import feedback
-lazy from otelbridge.query import Run, Thread, Trace, connect
-lazy from otelbridge.settings import SettingError
-lazy from otelbridge.sources.inprocess.threads import use_thread
+from importlib import import_module
+
+TYPE_CHECKING = False  # `typing` alone would double the time that this import takes
+if TYPE_CHECKING:
+    from otelbridge.bridge import Bridge, instrument
+    from otelbridge.delivery.span_exporter import SpanExporter
+    from otelbridge.evals.feedback import feedback
+    from otelbridge.query import Run, Thread, Trace, connect
+    from otelbridge.settings import SettingError
+    from otelbridge.sources.inprocess.threads import use_thread
 
 __all__ = [
     "Bridge",
@@ -19,3 +23,23 @@ __all__ = [
     "instrument",
     "use_thread",
 ]
+
+_HOMES = {
+    "Bridge": "bridge",
+    "instrument": "bridge",
+    "SettingError": "settings",
+    "SpanExporter": "delivery.span_exporter",
+    "feedback": "evals.feedback",
+    "connect": "query",
+    "Thread": "query",
+    "Trace": "query",
+    "Run": "query",
+    "use_thread": "sources.inprocess.threads",
+}
+
+
+def __getattr__(name: str) -> object:
+    """Loads each public name when it is first used."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'otelbridge' has no attribute {name!r}")
+    return getattr(import_module(f"otelbridge.{_HOMES[name]}"), name)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from opentelemetry import trace
@@ -23,7 +23,9 @@ from otelbridge.sources.inprocess import patches
 from otelbridge.sources.inprocess.recorder import Recorder, TraceRoute
 from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.pauses import DiskPauses
-lazy from otelbridge.routes.app_provider import ProviderRoute
+
+if TYPE_CHECKING:
+    from otelbridge.routes.app_provider import ProviderRoute
 
 _lifecycle = Lifecycle()
 _switching = threading.RLock()
@@ -164,4 +166,6 @@ def _mapper(settings: Settings, provider: trace.TracerProvider | None) -> Mapper
 
 
 def _provider_route(mapper: Mapper, provider: trace.TracerProvider) -> ProviderRoute:
+    from otelbridge.routes.app_provider import ProviderRoute
+
     return ProviderRoute(mapper, provider)

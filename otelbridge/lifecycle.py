@@ -11,7 +11,6 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from types import FrameType
 from typing import NoReturn
-lazy import ctypes
 
 _LONGEST_CLOSE = 2.7
 _MODULES_WITH_LOCKS = ("otelbridge.routes.", "otelbridge.delivery.")
@@ -139,6 +138,8 @@ def _handler() -> object:
 
 
 def _die() -> None:
+    import ctypes
+
     ctypes.CDLL(None).signal(signal.SIGTERM, None)  # `signal.signal` serves only the main thread
     os.kill(os.getpid(), signal.SIGTERM)
 

@@ -1,4 +1,4 @@
-"""The `otelbridge` command. Commands import their machinery lazily, so `--help` is quick."""
+"""The `otelbridge` command. A command's module imports its machinery only when it runs, so `--help` is quick."""
 
 import click
 

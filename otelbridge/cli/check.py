@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -15,18 +15,12 @@ from otelbridge.cli.dataset import limit_option, run_option
 from otelbridge.cli.feedback import publishing
 from otelbridge.cli.reading import filter_options, json_option, source_options
 from otelbridge.cli.writing import endpoint_option
-lazy from otelbridge.evals import rules
-lazy from otelbridge.evals.check import Check
-lazy from otelbridge.evals.feedback import Publisher, destination
-lazy from otelbridge.evals.follow import following
-lazy from otelbridge.evals.functions import load_evaluator, references_in
-lazy from otelbridge.evals.scoring import Evaluator, Report
-lazy from otelbridge.evals.subjects import Level, Selection
-lazy from otelbridge.ids import content_id_of
-lazy from otelbridge.query import QueryError, Reader, RunFilter
-lazy from otelbridge.query.units import printable
-lazy from otelbridge.query.window import seconds_in
-lazy from otelbridge.settings import data_dir
+
+if TYPE_CHECKING:
+    from otelbridge.evals.feedback import Publisher
+    from otelbridge.evals.scoring import Evaluator
+    from otelbridge.evals.subjects import Level, Selection
+    from otelbridge.query import Reader, RunFilter
 
 _PROBLEMS = ["repeated_call", "repeated_failure", "retry", "growing_prompt", "unresumed_pause", "no_thread"]
 
@@ -38,6 +32,9 @@ def _number(text: str) -> float:
 
 
 def _seconds(text: str) -> float:
+    from otelbridge.query import QueryError
+    from otelbridge.query.window import seconds_in
+
     try:
         return seconds_in(text)
     except QueryError as error:
@@ -85,6 +82,12 @@ def check(reader: Reader, where: RunFilter, level: Level, follow: bool, limit: i
 
     The exit status is 1 if a mean is below --fail-under, if an evaluator raised, or if nothing matched.
     """
+    from otelbridge.evals.check import Check
+    from otelbridge.evals.follow import following
+    from otelbridge.evals.scoring import Report
+    from otelbridge.evals.subjects import Selection
+    from otelbridge.query.units import printable
+
     if follow and (given["run_ids"] or click.get_current_context().params["until"]):
         raise click.UsageError("--follow goes with neither --run nor --until")
     selection = Selection(level, where, given["run_ids"], given["sample"])
@@ -109,6 +112,8 @@ def check(reader: Reader, where: RunFilter, level: Level, follow: bool, limit: i
 
 
 def _evaluators(given: dict[str, Any]) -> list[Evaluator]:
+    from otelbridge.evals import rules
+
     budgets = rules.max_cost, rules.max_latency, rules.max_steps
     chosen = [
         *([rules.no_errors()] if given["no_errors"] else []),
@@ -125,17 +130,24 @@ def _evaluators(given: dict[str, Any]) -> list[Evaluator]:
 
 
 def _functions(names: tuple[str, ...], reference: Path | None) -> list[Evaluator]:
+    from otelbridge.evals.functions import load_evaluator, references_in
+
     references = references_in(reference) if reference else {}
     with redirect_stdout(sys.stderr):
         return [load_evaluator(name, references) for name in names]
 
 
 def _publishing(endpoint: str | None, reader: Reader) -> AbstractContextManager[Publisher]:
+    from otelbridge.evals.feedback import destination
+
     return publishing(destination(endpoint, reader))
 
 
 def _state_of(reader: Reader, selection: Selection, evaluators: list[Evaluator]) -> Path:
     """One for each source, choice of subjects and set of evaluators. A new budget or sample keeps the place."""
+    from otelbridge.ids import content_id_of
+    from otelbridge.settings import data_dir
+
     options = click.get_current_context().params
     source = reader.backend.name, options["tenant"], sorted(options["service"])
     filters = {name: value for name, value in vars(selection.where).items() if value}

@@ -2,14 +2,15 @@
 
 import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from otelbridge.cli.reading import filter_options, source_options
-lazy from otelbridge.evals.dataset import add_to_file, write_examples
-lazy from otelbridge.evals.subjects import Level, Selection
-lazy from otelbridge.query import Reader, RunFilter
-lazy from otelbridge.query.units import count, printable
+
+if TYPE_CHECKING:
+    from otelbridge.evals.subjects import Level
+    from otelbridge.query import Reader, RunFilter
 
 run_option = click.option("--run", "run_ids", metavar="ID", multiple=True, help="Start from this run, not a search.")
 limit_option = click.option("--limit", "-n", type=click.IntRange(0), default=0, help="Only the latest N. Default: all.")
@@ -37,6 +38,9 @@ def dataset(reader: Reader, where: RunFilter, level: Level, output: Path, run_id
     Examples that are in the file already stay as they are. The exit status is 1 if nothing matched, or if anything
     was refused because it was cut or not captured.
     """
+    from otelbridge.evals.dataset import add_to_file, write_examples
+    from otelbridge.evals.subjects import Selection
+    from otelbridge.query.units import count, printable
 
     def say(text: str) -> None:
         click.echo(printable(text), err=True)

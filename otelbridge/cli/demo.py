@@ -1,17 +1,8 @@
 """`otelbridge demo`."""
 
-lazy import secrets
-lazy from importlib.util import find_spec
-
 import click
 
 from otelbridge.cli.writing import endpoint_option, export_settings
-lazy from otelbridge import semconv
-lazy from otelbridge.bridge import instrument
-lazy from otelbridge.demo.conversation import hold_conversation
-lazy from otelbridge.query import connect
-lazy from otelbridge.query.terminal import print_thread
-lazy from otelbridge.settings import LOCAL
 
 
 @click.command()
@@ -19,8 +10,17 @@ lazy from otelbridge.settings import LOCAL
 @click.option("--thread", "thread_id", metavar="ID", help="The conversation's thread id. Default: a new one.")
 def demo(endpoint: str | None, thread_id: str | None) -> None:
     """Run a LangGraph support agent for a few turns, export them, and show the thread."""
+    import secrets
+    from importlib.util import find_spec
+
+    from otelbridge import semconv
+    from otelbridge.bridge import instrument
+    from otelbridge.settings import LOCAL
+
     if not find_spec("langgraph"):
         raise click.ClickException("the demo needs LangGraph: install otelbridge with its `demo` or `all` extra")
+    from otelbridge.demo.conversation import hold_conversation
+
     otlp, thread_id = export_settings(endpoint).otlp, thread_id or f"demo-{secrets.token_hex(3)}"
     with instrument(endpoint=endpoint if otlp else LOCAL, service_name="otelbridge-demo") as bridge:
         hold_conversation(thread_id)
@@ -38,6 +38,9 @@ def demo(endpoint: str | None, thread_id: str | None) -> None:
 
 
 def _show(thread_id: str) -> None:
+    from otelbridge.query import connect
+    from otelbridge.query.terminal import print_thread
+
     print_thread(connect().thread(thread_id), trees=True)
     click.echo(f"\nSee it again with `otelbridge thread {thread_id}`, or in a browser with `otelbridge ui`.")
 

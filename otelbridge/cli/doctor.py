@@ -1,13 +1,14 @@
 """`otelbridge doctor`."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from otelbridge.cli.reading import json_option, source_options
 from otelbridge.cli.writing import endpoint_option, export_settings
-lazy from otelbridge.query import Reader
-lazy from otelbridge.query.as_json import encode
-lazy from otelbridge.query.doctor import examine
-lazy from otelbridge.query.screen import Screen
+
+if TYPE_CHECKING:
+    from otelbridge.query import Reader
 
 _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
@@ -19,6 +20,10 @@ _STYLES = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 @source_options
 def doctor(reader: Reader, endpoint: str | None, wait: float | None, as_json: bool) -> None:
     """Send a probe trace, read it back, and say what is wrong."""
+    from otelbridge.query.as_json import encode
+    from otelbridge.query.doctor import examine
+    from otelbridge.query.screen import Screen
+
     if wait is None:
         wait = 90 if click.get_current_context().params["tempo"] else 15
     checks = []

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 import click
 
 from otelbridge.cli.reading import source_options
 from otelbridge.cli.writing import endpoint_option
-lazy from otelbridge.evals.feedback import Publisher, destination, is_local, new_feedback
-lazy from otelbridge.query import Reader
-lazy from otelbridge.query.units import printable
-lazy from otelbridge.settings import Settings
+
+if TYPE_CHECKING:
+    from otelbridge.evals.feedback import Publisher
+    from otelbridge.query import Reader
+    from otelbridge.settings import Settings
 
 _DELIVERY_SECONDS = 30
 
@@ -43,6 +45,9 @@ def feedback(
     The run is looked up first, by its id or the end of that. Feedback for an OTLP endpoint needs --jaeger or --tempo
     for this; without them, give the whole id.
     """
+    from otelbridge.evals.feedback import destination, is_local, new_feedback
+    from otelbridge.query.units import printable
+
     settings = destination(endpoint, None if is_local(reader) else reader)
     run = None if settings.otlp and is_local(reader) else reader.run(run_id)
     try:
@@ -57,6 +62,8 @@ def feedback(
 @contextmanager
 def publishing(settings: Settings) -> Iterator[Publisher]:
     """The command fails unless all the feedback has arrived by the end of the block."""
+    from otelbridge.evals.feedback import Publisher
+
     if settings.disabled:
         raise click.ClickException("OTEL_SDK_DISABLED or OTEL_TRACES_EXPORTER=none keeps feedback from being recorded")
     publisher = Publisher(settings)

@@ -2,15 +2,15 @@
 
 import time
 from pathlib import Path
-lazy import sqlite3
+from typing import TYPE_CHECKING
 
 import click
 
 from otelbridge.cli.writing import endpoint_option, export_settings
-lazy from otelbridge.delivery.destinations import name_of
-lazy from otelbridge.importer.exporting import Summary, Undelivered
-lazy from otelbridge.importer.job import run_import
-lazy from otelbridge.settings import SettingError, Settings
+
+if TYPE_CHECKING:
+    from otelbridge.importer.exporting import Summary
+    from otelbridge.settings import Settings
 
 _TEMPO_SLACK_NS = 120 * 10**9
 _TEMPO_NOTE = (
@@ -38,6 +38,13 @@ def import_(paths: tuple[Path, ...], endpoint: str | None, project: str | None, 
     PATHS are files or folders, or - for standard input: Parquet, JSON, JSON Lines or CSV, compressed or not. A bad
     record is named and skipped, and the exit status is then 1.
     """
+    import sqlite3
+
+    from otelbridge.delivery.destinations import name_of
+    from otelbridge.importer.exporting import Undelivered
+    from otelbridge.importer.job import run_import
+    from otelbridge.settings import SettingError
+
     settings = export_settings(endpoint)
     try:
         summary, problems = run_import(paths, settings, project, None if dry_run else timeout)

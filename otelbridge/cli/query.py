@@ -1,26 +1,13 @@
 """The commands that show threads, traces and runs."""
 
-from typing import Any
-lazy from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from otelbridge.cli.reading import filter_options, json_option, source_options
-lazy from otelbridge.query import Reader, Results, RunFilter
-lazy from otelbridge.query.as_json import (
-    comparison_json,
-    encode,
-    run_json,
-    thread_json,
-    thread_summary,
-    total_json,
-    trace_json,
-)
-lazy from otelbridge.query.diff import compare
-lazy from otelbridge.query.tables import print_comparison, print_runs, print_threads, print_totals
-lazy from otelbridge.query.terminal import print_run, print_thread, print_trace
-lazy from otelbridge.query.units import printable
-lazy from otelbridge.web.export import thread_page
+
+if TYPE_CHECKING:
+    from otelbridge.query import Reader, Results, RunFilter
 
 
 @click.command()
@@ -35,8 +22,12 @@ def threads(reader: Reader, where: RunFilter, limit: int, as_json: bool) -> None
     """
     found = reader.threads(where, limit=limit or None)
     if as_json:
+        from otelbridge.query.as_json import thread_summary
+
         _print_json(list(map(thread_summary, found)))
     elif found:
+        from otelbridge.query.tables import print_threads
+
         print_threads(found)
     _explain(found, "threads", reader)
     if not found and (runs := reader.runs(where, limit=1)) and runs[0].thread_id is None:
@@ -53,14 +44,22 @@ def thread(reader: Reader, thread_id: str, trees: bool, html: str | None, as_jso
     """Show a conversation turn by turn, with findings."""
     found = reader.thread(thread_id)
     if html:
+        from pathlib import Path
+
+        from otelbridge.web.export import thread_page
+
         try:
             Path(html).write_text(thread_page(found), encoding="utf-8")
         except OSError as error:
             raise click.FileError(html, error.strerror) from error
         click.echo(f"Wrote {html}", err=True)
     if as_json:
+        from otelbridge.query.as_json import thread_json
+
         _print_json(thread_json(found))
     elif not html:
+        from otelbridge.query.terminal import print_thread
+
         print_thread(found, trees=trees)
 
 
@@ -75,8 +74,12 @@ def trace(reader: Reader, trace_id: str, as_json: bool) -> None:
     """
     found = reader.trace(trace_id)
     if as_json:
+        from otelbridge.query.as_json import trace_json
+
         _print_json(trace_json(found))
     else:
+        from otelbridge.query.terminal import print_trace
+
         print_trace(found)
 
 
@@ -88,8 +91,12 @@ def run(reader: Reader, run_id: str, as_json: bool) -> None:
     """Show one run with its whole prompt and output."""
     found = reader.run(run_id)
     if as_json:
+        from otelbridge.query.as_json import run_json
+
         _print_json(run_json(found) | {"notices": found.trace.notices})
     else:
+        from otelbridge.query.terminal import print_run
+
         print_run(found)
 
 
@@ -108,6 +115,9 @@ def run(reader: Reader, run_id: str, as_json: bool) -> None:
 @source_options
 def runs(reader: Reader, where: RunFilter, group_by: tuple[str, ...], limit: int, as_json: bool) -> None:
     """List runs, or add them up."""
+    from otelbridge.query.as_json import run_json, total_json
+    from otelbridge.query.tables import print_runs, print_totals
+
     if by := list(dict.fromkeys(field.strip() for fields in group_by for field in fields.split(","))):
         totals = reader.totals(where, by=by)
         _print_json(list(map(total_json, totals))) if as_json else print_totals(totals, by)
@@ -128,6 +138,10 @@ def diff(reader: Reader, first: str, second: str, as_json: bool) -> None:
 
     Structure is which runs there are, under which others, in what order, and how they ended.
     """
+    from otelbridge.query.as_json import comparison_json
+    from otelbridge.query.diff import compare
+    from otelbridge.query.tables import print_comparison
+
     traces = reader.trace(first), reader.trace(second)
     comparison = compare(*traces)
     _print_json(comparison_json(comparison)) if as_json else print_comparison(comparison)
@@ -137,6 +151,8 @@ def diff(reader: Reader, first: str, second: str, as_json: bool) -> None:
 
 
 def _print_json(value: object) -> None:
+    from otelbridge.query.as_json import encode
+
     click.echo(encode(value))
 
 
@@ -147,6 +163,8 @@ def _explain(found: Results[Any], noun: str, reader: Reader) -> None:
 
 
 def _note(notices: list[str]) -> None:
+    from otelbridge.query.units import printable
+
     for notice in dict.fromkeys(notices):
         click.echo(printable(notice), err=True)
 

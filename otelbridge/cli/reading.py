@@ -10,11 +10,6 @@ from typing import Any
 
 import click
 
-lazy from otelbridge.query import FeedbackFilter, QueryError, RunFilter, connect
-lazy from otelbridge.query.units import printable
-lazy from otelbridge.query.window import seconds_in
-lazy from otelbridge.settings import SettingError
-
 type _Command = Callable[..., Any]
 _PEM = click.Path(exists=True, dir_okay=False)
 
@@ -57,6 +52,10 @@ def source_options(command: _Command) -> _Command:
 
     @wraps(command)
     def with_reader(**arguments: Any) -> Any:
+        from otelbridge.query import QueryError, connect
+        from otelbridge.query.units import printable
+        from otelbridge.settings import SettingError
+
         given = _take(arguments, _SOURCE_OPTIONS)
         headers, services = _pairs(given.pop("header"), "--header", ":="), given.pop("service")
         if isinstance(sys.stdout, io.TextIOWrapper):  # traces hold text that not every terminal's encoding has
@@ -75,6 +74,9 @@ def filter_options(command: _Command) -> _Command:
 
     @wraps(command)
     def with_filter(**arguments: Any) -> Any:
+        from otelbridge.query import FeedbackFilter, QueryError, RunFilter
+        from otelbridge.query.window import seconds_in
+
         given = _take(arguments, _FILTER_OPTIONS)
         given["run_type"], given["tags"] = given.pop("type"), given.pop("tag")
         given["metadata"] = _pairs(given["metadata"], "--metadata", "=")

@@ -1,12 +1,8 @@
 """`otelbridge serve`"""
 
-lazy import logging
-
 import click
 
 from otelbridge.cli.writing import endpoint_option, export_settings
-lazy from otelbridge.delivery.destinations import name_of
-lazy from otelbridge.settings import SettingError
 
 
 @click.command()
@@ -22,6 +18,11 @@ def serve(host: str, port: int, endpoint: str | None, forward: str | None) -> No
     An app in Python or JavaScript, or a LangGraph server, needs no change besides LANGSMITH_TRACING=true and
     LANGSMITH_ENDPOINT.
     """
+    import logging
+
+    from otelbridge.delivery.destinations import name_of
+    from otelbridge.settings import SettingError
+
     try:
         from otelbridge.sidecar import config, server
     except ModuleNotFoundError as error:

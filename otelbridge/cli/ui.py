@@ -1,14 +1,14 @@
 """`otelbridge ui`."""
 
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import click
 
 from otelbridge.cli.reading import source_options
-lazy from otelbridge.query import Reader
-lazy from otelbridge.web.links import Grafana
-lazy from otelbridge.web.server import Server
-lazy from otelbridge.web.site import Site
+
+if TYPE_CHECKING:
+    from otelbridge.query import Reader
 
 
 def _web_address(context: click.Context, option: click.Parameter, url: str | None) -> str | None:
@@ -30,6 +30,10 @@ def ui(
     reader: Reader, host: str, port: int, grafana: str | None, grafana_datasource: str | None, open_browser: bool
 ) -> None:
     """Browse threads on a local, read-only web page."""
+    from otelbridge.web.links import Grafana
+    from otelbridge.web.server import Server
+    from otelbridge.web.site import Site
+
     datasource = grafana_datasource or ("jaeger" if reader.backend.name.startswith("Jaeger") else "tempo")
     try:
         server = Server(Site(reader, Grafana(grafana, datasource) if grafana else None), host, port)

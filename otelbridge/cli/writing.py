@@ -1,8 +1,11 @@
 """What the commands that export spans have in common."""
 
+from typing import TYPE_CHECKING
+
 import click
 
-lazy from otelbridge.settings import SettingError, Settings, load_settings
+if TYPE_CHECKING:
+    from otelbridge.settings import Settings
 
 endpoint_option = click.option(
     "--endpoint",
@@ -12,6 +15,8 @@ endpoint_option = click.option(
 
 
 def export_settings(endpoint: str | None) -> Settings:
+    from otelbridge.settings import SettingError, load_settings
+
     try:
         return load_settings(endpoint=endpoint, local_by_default=True)
     except SettingError as error:

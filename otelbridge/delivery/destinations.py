@@ -7,18 +7,22 @@ from functools import partial
 from otelbridge.delivery.transport import Transport, storing_with
 from otelbridge.masking import MASK, Masker
 from otelbridge.settings import Settings
-lazy from otelbridge.delivery.over_grpc import GrpcTransport
-lazy from otelbridge.delivery.over_http import HttpTransport
-lazy from otelbridge.storage.local_store import write_spans
 
 _CREDENTIAL_HEADER = re.compile(r"auth|key|token|secret|passw|cookie|signature|honeycomb-team")
 
 
 def transport_for(settings: Settings) -> Transport:
+    # Imported here, as gRPC alone takes longer to load than all the rest.
     if settings.otlp is None:
+        from otelbridge.storage.local_store import write_spans
+
         return storing_with(partial(write_spans, settings))
     if settings.otlp.protocol == "grpc":
+        from otelbridge.delivery.over_grpc import GrpcTransport
+
         return GrpcTransport(settings.otlp)
+    from otelbridge.delivery.over_http import HttpTransport
+
     return HttpTransport(settings.otlp)
 
 

@@ -8,7 +8,6 @@ from otelbridge.delivery.transport import Transport, storing_with
 from otelbridge.diagnostics import Tally, internal_errors
 from otelbridge.settings import Settings
 from otelbridge.storage.spool import Spool
-lazy from otelbridge.storage.content_store import ContentStore
 
 EXIT_SECONDS = 1.5
 """How long an exit waits for the destination, before it leaves the rest in the spool."""
@@ -55,6 +54,8 @@ def content_outlet(settings: Settings) -> Outlet | None:
     """Carries whole values to the content store, with the same retries and spool as spans get."""
     if (url := settings.content_store) is None:
         return None
+    from otelbridge.storage.content_store import ContentStore
+
     return Outlet(settings, storing_with(ContentStore(url).put), "the content store", (f"content {url}", ""))
 
 

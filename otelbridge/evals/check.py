@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from otelbridge.evals import EvalError
 from otelbridge.evals.scoring import Evaluator, Report, Row, Score, scores_of
@@ -13,8 +14,10 @@ from otelbridge.evals.subjects import Subject
 from otelbridge.query import QueryError, units
 from otelbridge.query.screen import Cell, Screen
 from otelbridge.run import Json
-lazy from otelbridge.evals.feedback import Publisher
-lazy from otelbridge.evals.follow import Follower
+
+if TYPE_CHECKING:
+    from otelbridge.evals.feedback import Publisher
+    from otelbridge.evals.follow import Follower
 
 _MOST_SHOWN = 20
 _LONGEST_COMMENT = 300

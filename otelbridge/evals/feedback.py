@@ -2,6 +2,7 @@
 
 import math
 import time
+from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
 from otelbridge.bridge import active_bridge
@@ -14,8 +15,10 @@ from otelbridge.run import Feedback
 from otelbridge.settings import SettingError, Settings, load_settings
 from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.pauses import MemoryPauses
-lazy from otelbridge.bridge import Bridge
-lazy from otelbridge.query import Run
+
+if TYPE_CHECKING:
+    from otelbridge.bridge import Bridge
+    from otelbridge.query import Run
 
 
 def feedback(

@@ -19,7 +19,7 @@ from otelbridge.settings import Settings
 _encode = msgspec.json.Encoder().encode
 _REFERENCE_SIZE = 80  # anything shorter is cheaper written out
 _SHORT_TEXT = 64
-_EVERYWHERE = sentinel("_EVERYWHERE")
+_EVERYWHERE = object()
 _LARGE_TRACE = 4_000_000  # Tempo discards what passes 5 MB
 _DEEPEST_FIELD = 6
 _FEW_FIELDS, _MOST_FIELDS = 3, 256

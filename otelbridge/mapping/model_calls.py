@@ -193,7 +193,7 @@ def _read_reply(run: Run) -> _Reply:
         case {"choices": list(choices)}:
             messages = [_read_choice(as_dict(choice)) for choice in choices]
         case {"output": [{"type": str()}, *_] as items} if "model" in outputs:  # OpenAI's Responses API
-            parts = [*genai_message(item)["parts"] for item in items]
+            parts = [part for item in items for part in genai_message(item)["parts"]]
             messages = [{"role": "assistant", "content": parts, "finish_reason": outputs.get("status")}]
         case {"role": str()} | {"additional_kwargs": _, "content": _}:
             messages = [outputs]

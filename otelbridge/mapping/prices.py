@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-
-lazy from genai_prices.data_snapshot import DataSnapshot, get_snapshot
-lazy from genai_prices.types import ModelInfo
+from typing import TYPE_CHECKING
 
 from otelbridge.mapping.usage import Usage
 from otelbridge.settings import Prices
+
+if TYPE_CHECKING:
+    from genai_prices.data_snapshot import DataSnapshot
+    from genai_prices.types import ModelInfo
 
 _CATALOGUE_PROVIDERS = {"aws.bedrock": "aws", "x_ai": "x-ai", "mistral_ai": "mistral"}
 _SELF_HOSTED = frozenset({"ollama", "huggingface", "llamacpp", "vllm", "gpt4all"})
@@ -17,6 +19,8 @@ _MINUTE_NS = 60 * 10**9
 
 def load_catalogue() -> DataSnapshot:
     """Call at start-up. Later, another thread could meet a module that this imports while it is half loaded."""
+    from genai_prices.data_snapshot import get_snapshot
+
     return get_snapshot()
 
 

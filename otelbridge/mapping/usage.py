@@ -5,7 +5,7 @@ from msgspec import Struct
 from otelbridge.run import Json, as_dict
 
 _COSTS = (("total_cost",), ("cost",), ("input_cost", "output_cost"))
-_COST_KEYS = frozenset(*names for names in _COSTS)
+_COST_KEYS = frozenset(name for names in _COSTS for name in names)
 
 
 class Usage(Struct):

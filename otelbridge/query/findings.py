@@ -63,9 +63,9 @@ class _Survey:
     def __init__(self, turns: Sequence[Turn]) -> None:
         self._turns = turns
         self._turn_of: dict[Span, int] = {span: turn.number for turn in turns for span in turn.spans}
-        self._runs = sorted((*turn.runs for turn in turns), key=by_start)
+        self._runs = sorted((run for turn in turns for run in turn.runs), key=by_start)
         self._attempts = _attempts(self._runs)
-        earlier_attempts = (*attempts[:-1] for attempts in self._attempts)
+        earlier_attempts = (run for attempts in self._attempts for run in attempts[:-1])
         paused = (run for run in self._runs if run.outcome == "interrupted" and run.role != "graph")
         self._redone = {span for run in earlier_attempts for _, span in run.walk()}
         """What ran again because of a retry or a resume, and not because the agent chose to."""
@@ -118,7 +118,7 @@ class _Survey:
 
     def unresumed_pauses(self) -> Iterator[Finding]:
         waiting: dict[str, Run] = {}
-        for graph in (*turn.graphs for turn in self._turns):
+        for graph in (graph for turn in self._turns for graph in turn.graphs):
             if graph.resumed and waiting:
                 linked = graph.record.link and graph.record.link[1]
                 same = [span_id for span_id, paused in waiting.items() if paused.name == graph.name]
@@ -140,7 +140,7 @@ class _Survey:
     def store_flows(self) -> Iterator[Finding]:
         latest: dict[tuple[str | None, str | None], StoreCall] = {}
         readers: defaultdict[StoreCall, list[StoreCall]] = defaultdict(list)
-        for call in sorted((*turn.store_calls for turn in self._turns), key=by_start):
+        for call in sorted((call for turn in self._turns for call in turn.store_calls), key=by_start):
             if call.operation != "read":
                 if call.key is not None and call.error is None:
                     latest[call.namespace, call.key] = call

@@ -22,10 +22,6 @@ from otelbridge.query.traces import StoredContent, Trace, by_start, each_once
 from otelbridge.query.window import DAY_NS, When, Window, window_of
 from otelbridge.settings import data_dir
 from otelbridge.storage.local_record import Record
-lazy from otelbridge.query.backends.client import Client
-lazy from otelbridge.query.backends.jaeger import Jaeger
-lazy from otelbridge.query.backends.tempo import Tempo
-lazy from otelbridge.storage.content_store import ContentStore
 
 _EVERY_RUN = RunFilter()
 _ALL_TIME = Window()
@@ -64,6 +60,10 @@ def connect(
     if (url := tempo if jaeger is None else jaeger) is None:
         backend = LocalStore(data_dir())
     else:
+        from otelbridge.query.backends.client import Client
+        from otelbridge.query.backends.jaeger import Jaeger
+        from otelbridge.query.backends.tempo import Tempo
+
         kind = Tempo if jaeger is None else Jaeger
         client = Client(kind.__name__, url, headers or {}, tenant, (ca_cert, client_cert, client_key), timeout)
         backend = kind(client, services)
@@ -140,14 +140,14 @@ class Reader:
         inquiry, seen = Inquiry(), set[str]()
 
         def each_thread() -> Iterator[Thread | None]:
-            for run in (*runs for runs in self._matching(where, inquiry)):
+            for run in (run for runs in self._matching(where, inquiry) for run in runs):
                 if run.thread_id and run.thread_id not in seen:
                     seen.add(run.thread_id)
                     yield self._thread(run.thread_id, self._reach, inquiry)
 
         found = list(islice(filter(None, each_thread()), None if limit is None else limit + 1))
         threads = sorted(found[:limit], key=lambda thread: thread.end_ns, reverse=True)
-        self._add_feedback([*thread.traces for thread in threads], inquiry)
+        self._add_feedback([trace for thread in threads for trace in thread.traces], inquiry)
         return Results(threads, inquiry.notices, more=len(threads) < len(found))
 
     @property
@@ -280,6 +280,8 @@ def _uuid(text: str) -> str | None:
 def _stored_content() -> StoredContent:
     if not (url := os.environ.get("OTELBRIDGE_CONTENT_STORE", "").strip()):
         return lambda content_id: None
+    from otelbridge.storage.content_store import ContentStore
+
     store = ContentStore(url)
 
     def get(content_id: str) -> bytes | None:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import msgspec
 
@@ -13,7 +13,9 @@ from otelbridge import semconv
 from otelbridge.query.window import SECOND_NS, moment
 from otelbridge.run import Failure, Json
 from otelbridge.storage.local_record import Record
-lazy from otelbridge.query.traces import Trace
+
+if TYPE_CHECKING:
+    from otelbridge.query.traces import Trace
 
 type ContentState = Literal["whole", "cut", "not captured"]
 

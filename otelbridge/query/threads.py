@@ -94,7 +94,7 @@ class Turn:
 
     @property
     def feedback(self) -> list[Feedback]:
-        return [*run.feedback for run in self.runs]
+        return [feedback for run in self.runs for feedback in run.feedback]
 
     @property
     def start_ns(self) -> int:
@@ -144,7 +144,7 @@ class Thread:
 
     @property
     def runs(self) -> list[Run]:
-        return [*trace.runs for trace in self.traces]
+        return [run for trace in self.traces for run in trace.runs]
 
     @property
     def assistant_ids(self) -> list[str]:
@@ -152,7 +152,7 @@ class Thread:
 
     @property
     def feedback(self) -> list[Feedback]:
-        return [*run.feedback for run in self.runs]
+        return [feedback for run in self.runs for feedback in run.feedback]
 
     @property
     def errors(self) -> int:
@@ -183,7 +183,7 @@ class Thread:
 
 def turns_of(traces: Iterable[Trace]) -> list[Turn]:
     """Numbered from 1, oldest first."""
-    turns = sorted((*_turns_in(trace) for trace in traces), key=by_start)
+    turns = sorted((turn for trace in traces for turn in _turns_in(trace)), key=by_start)
     for number, turn in enumerate(turns, 1):
         turn.number = number
     return turns

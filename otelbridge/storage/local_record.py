@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
-lazy from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData
 
 from otelbridge import semconv
 
@@ -36,6 +35,8 @@ class Record(msgspec.Struct, array_like=True, gc=False):
 
 def records_of(request: bytes) -> Iterator[Record]:
     """The spans of an OTLP export request."""
+    from opentelemetry.proto.trace.v1.trace_pb2 import Status, TracesData  # only writers need protobuf
+
     for resource_spans in TracesData.FromString(request).resource_spans:
         service = str(_attributes(resource_spans.resource.attributes).get("service.name", ""))
         for scope_spans in resource_spans.scope_spans:

@@ -1,7 +1,4 @@
-"""Fuzzes a reader with atheris (`pip install atheris`).
-
-python -m tests.fuzz requests|files|errors [-max_total_time=SECONDS] [other libFuzzer options]
-"""
+"""Fuzzes one reader with atheris: `python -m tests.fuzz requests|files|errors [libFuzzer options]`."""
 
 import random
 import sys

@@ -1,10 +1,12 @@
 """Content arrives as it was, once, within the limits, and without credentials."""
 
+import builtins
 import collections
 import datetime
 import enum
 import itertools
 import json
+import types
 
 import numpy as np
 import pytest
@@ -153,7 +155,7 @@ ODD_VALUES = {
         lambda: [datetime.date(2027, 1, 2), enum.Enum("Colour", "RED").RED, {3}, collections.OrderedDict(a=(1,))],
         ["2027-01-02", 1, [3], {"a": [1]}],
     ),
-    "frozendict": (lambda: frozendict(a=[1]), {"a": [1]}),
+    "frozen": (lambda: getattr(builtins, "frozendict", types.MappingProxyType)({"a": [1]}), {"a": [1]}),
     "many scalars": (
         lambda: {"a": 1, "b": "\ud800", "password": "x", "otelbridge.ref": None, 5: 1.5},
         {"a": 1, "b": "\\ud800", "password": "[REDACTED]", "otelbridge.ref": None, "5": 1.5},

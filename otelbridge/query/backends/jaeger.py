@@ -68,7 +68,7 @@ class Jaeger:
     def feedback(self, run_ids: Collection[str] | None, since_ns: int, inquiry: Inquiry) -> list[Record]:
         """Jaeger cannot ask whether an attribute exists, so feedback is found by its spans' names."""
         services, window = self._services(inquiry), Window(since_ns)
-        sources = [*each for each in in_parallel(self._feedback_sources, services)]
+        sources = [source for each in in_parallel(self._feedback_sources, services) for source in each]
         everything = _newest_first(
             [self._hits(*source, {}, window, _LIMIT_FOR_FEEDBACK, inquiry) for source in sources]
         )

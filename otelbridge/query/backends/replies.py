@@ -75,7 +75,7 @@ class OtlpTraces(Reply):
     def records(self) -> Iterator[Record]:
         for resource_spans in self.resource_spans:
             service = str(plain(resource_spans.resource.attributes).get("service.name", ""))
-            for span in (*scope_spans.spans for scope_spans in resource_spans.scope_spans):
+            for span in (span for scope_spans in resource_spans.scope_spans for span in scope_spans.spans):
                 record = Record(
                     _hex(span.trace_id),
                     _hex(span.span_id),

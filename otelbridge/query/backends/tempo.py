@@ -92,7 +92,7 @@ class Tempo:
             ids = list(run_ids)
             batches = batched(ids, _IDS_PER_QUERY, strict=False)
             conditions = (_matches(f"span.{judged}", "|".join(map(_literal, batch))) for batch in batches)
-            hits = [*self._hits([condition], window, inquiry) for condition in conditions]
+            hits = [hit for condition in conditions for hit in self._hits([condition], window, inquiry)]
         elif run_ids:
             hits = [hit for hit in hits if any(record.attributes.get(judged) in run_ids for record in hit.records)]
         return [record for records in self._fetched(hits, inquiry) for record in records if judged in record.attributes]
@@ -164,7 +164,7 @@ class Tempo:
 
 def _hit(match: _Match) -> Hit:
     trace_id = match.trace_id.zfill(32)  # search drops leading zeros
-    spans = (*span_set.spans for span_set in match.span_sets)
+    spans = (span for span_set in match.span_sets for span in span_set.spans)
     records = [Record(trace_id, "", None, "", 0, 0, "", plain(span.attributes)) for span in spans]
     return Hit(match.start_time_unix_nano + match.duration_ms * 10**6, trace_id, records)
 

@@ -18,7 +18,7 @@ from otelbridge.sources.inprocess.recorder import OpenRun, Recorder
 type Function = Callable[..., Any]
 type CallFor = Callable[[tuple[Any, ...], dict[str, Any]], "Call"]
 
-_END = sentinel("_END")
+_END = object()
 
 
 class Call:

@@ -9,14 +9,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
-lazy from langchain_core.tracers import context
-
 from otelbridge.diagnostics import log
 from otelbridge.sources.inprocess import graphs, long_lists, nesting, store_calls
 from otelbridge.sources.inprocess.nesting import CallFor, Function
 from otelbridge.sources.inprocess.recorder import Recorder
-lazy from otelbridge.sources.inprocess import traceable
-lazy from otelbridge.sources.inprocess.callbacks import Handler, around_async_llm_start
 
 type _Patch = tuple[str, Callable[[Function, Recorder], Function]]
 """A target as `module:name` or `module:Class.name`, and what wraps it."""
@@ -57,6 +53,10 @@ def replace[T](target: str, wrap: Callable[[Function, T], Function], argument: T
 
 
 def _register_handler(recorder: Recorder, undo: ExitStack) -> None:
+    from langchain_core.tracers import context
+
+    from otelbridge.sources.inprocess.callbacks import Handler
+
     # As a default, the handler is found from every thread and task.
     handler: ContextVar[Any] = ContextVar("otelbridge.handler", default=Handler(recorder))  # noqa: B039
     context.register_configure_hook(handler, inheritable=True)
@@ -67,6 +67,8 @@ def _register_handler(recorder: Recorder, undo: ExitStack) -> None:
 
 
 def _langchain() -> Iterator[_Patch]:
+    from otelbridge.sources.inprocess.callbacks import around_async_llm_start
+
     # With an inline handler such as ours present, LangChain tells no other handler that a text model has started.
     yield "langchain_core.callbacks.manager:AsyncCallbackManager.on_llm_start", around_async_llm_start
 
@@ -108,6 +110,8 @@ def _langgraph() -> Iterator[_Patch]:
 
 
 def _langsmith() -> Iterator[_Patch]:
+    from otelbridge.sources.inprocess import traceable
+
     # Neither `@traceable` nor `trace` has a listener.
     yield "langsmith.run_helpers:_setup_run", traceable.around_setup
     yield "langsmith.run_helpers:_container_end", traceable.around_end
