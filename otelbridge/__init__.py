@@ -43,3 +43,7 @@ def __getattr__(name: str) -> object:
     if name not in _HOMES:
         raise AttributeError(f"module 'otelbridge' has no attribute {name!r}")
     return getattr(import_module(f"otelbridge.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*globals().keys() | _HOMES.keys()]

@@ -7,6 +7,7 @@ from weakref import WeakSet
 
 from opentelemetry.exporter.otlp.proto.common.trace_encoder import encode_spans
 from opentelemetry.sdk.trace import ReadableSpan, export
+from opentelemetry.sdk.trace.export import SpanExportResult
 
 from otelbridge.delivery.otlp import BATCH_BYTES, halves
 from otelbridge.delivery.outlet import EXIT_SECONDS, Stats, span_outlet
@@ -29,7 +30,7 @@ class SpanExporter(export.SpanExporter):
         self._outlet = span_outlet(self._settings)
         _exporters.add(self)
 
-    def export(self, spans: Sequence[ReadableSpan]) -> export.SpanExportResult:
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
         """Success means that the spans are ours to deliver. `force_flush` tells whether they have arrived."""
         batches = [Batch(encode_spans(spans).SerializeToString(), len(spans))] if spans else []
         while batches:
@@ -38,7 +39,7 @@ class SpanExporter(export.SpanExporter):
                 batches += reversed(halves(batch))
             else:
                 self._outlet.sender.submit(batch)
-        return export.SpanExportResult.SUCCESS
+        return SpanExportResult.SUCCESS
 
     def force_flush(self, timeout_millis: int = 30_000) -> bool:
         return self._outlet.flush(time.monotonic() + timeout_millis / 1000)

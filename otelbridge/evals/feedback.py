@@ -2,23 +2,18 @@
 
 import math
 import time
-from typing import TYPE_CHECKING
 from uuid import UUID, uuid4
 
-from otelbridge.bridge import active_bridge
+from otelbridge.bridge import Bridge, active_bridge
 from otelbridge.delivery import EXIT_SECONDS, Delivery, Stats
 from otelbridge.diagnostics import contained, warn
 from otelbridge.mapping import Mapper
-from otelbridge.query import QueryError, Reader, connect
+from otelbridge.query import QueryError, Reader, Run, connect
 from otelbridge.query.backends.local import LocalStore
 from otelbridge.run import Feedback
 from otelbridge.settings import SettingError, Settings, load_settings
 from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.pauses import MemoryPauses
-
-if TYPE_CHECKING:
-    from otelbridge.bridge import Bridge
-    from otelbridge.query import Run
 
 
 def feedback(

@@ -1,5 +1,7 @@
 """The things in a trace: runs, Store calls, the application's own spans, and feedback on runs."""
 
+from __future__ import annotations  # `Trace` cannot be imported here, yet `inspect.signature` must work
+
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass

@@ -1,6 +1,7 @@
 """The application is never hurt: not by our patches, our bugs or our memory."""
 
 import gc
+import inspect
 import json
 import logging
 import os
@@ -120,6 +121,15 @@ async def test_nothing_is_lost_where_blocking_calls_raise_as_under_langgraph_dev
             await graph.ainvoke({"x": 1}, on_thread(thread))
             await graph.ainvoke(Command(resume=1), on_thread(thread))
     assert [len(root.proto.links) for root in app.spans().roots] == [0, 1] * 20
+
+
+@pytest.mark.parametrize("name", otelbridge.__all__)
+def test_public_names_are_listed_and_their_signatures_can_be_read(name):
+    assert name in dir(otelbridge)
+    public = getattr(otelbridge, name)
+    methods = [method for _, method in inspect.getmembers(public, inspect.isfunction)]
+    for function in methods if inspect.isclass(public) else [public]:
+        assert inspect.signature(function).parameters  # raises if an annotation names what is not there
 
 
 def test_importing_is_light_and_the_core_needs_no_langchain(tmp_path, receiver):
