@@ -8,8 +8,7 @@ import pytest
 import urllib3
 
 from tests.support import processes
-from tests.support.backends import is_listening
-from tests.support.ports import free_port
+from tests.support.ports import free_port, is_listening
 from tests.support.receiver import Receiver, wait_until
 
 WITH_PROVIDER = """

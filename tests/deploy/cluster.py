@@ -7,7 +7,6 @@ import json
 import os
 import random
 import re
-import socket
 import subprocess
 import sys
 from contextlib import ExitStack
@@ -19,6 +18,7 @@ import httpx
 import yaml
 
 from tests.support.backends import binary
+from tests.support.ports import is_listening
 from tests.support.receiver import wait_until
 
 ROOT = Path(__file__).parents[2]
@@ -133,13 +133,9 @@ class Cluster(ExitStack):
             process = subprocess.Popen(command, stdout=output, stderr=output, env=env, cwd=ROOT)
         self.callback(process.wait)
         self.callback(process.kill)
-        wait_until(lambda: process.poll() is not None or self._listens(host, port))
+        wait_until(lambda: process.poll() is not None or is_listening(port, self.address(host)))
         assert process.poll() is None, log.read_text()
         return process
-
-    def _listens(self, host, port):
-        with socket.socket() as probe:
-            return probe.connect_ex((self.address(host), port)) == 0
 
     def localized(self, text, host, container):
         if container.mounts:

@@ -1,7 +1,6 @@
 """Starts the real Jaeger and Collector that scripts/build-backends builds, on loopback."""
 
 import os
-import socket
 import subprocess
 from contextlib import contextmanager
 from pathlib import Path
@@ -9,7 +8,7 @@ from types import SimpleNamespace
 
 import yaml
 
-from tests.support.ports import free_port
+from tests.support.ports import free_port, is_listening
 from tests.support.receiver import wait_until
 
 _DEFAULT_CACHE = Path(os.environ.get("XDG_CACHE_HOME", "~/.cache")).expanduser() / "otelbridge-tests"
@@ -20,11 +19,6 @@ def binary(name):
     path = CACHE / "bin" / name
     assert path.exists(), f"{path} is missing; run scripts/build-backends"
     return path
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 @contextmanager

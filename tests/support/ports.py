@@ -18,3 +18,8 @@ def free_port():
         with socket.socket() as probe, contextlib.suppress(OSError):
             probe.bind(("127.0.0.1", port := next(_ports)))
             return port
+
+
+def is_listening(port, address="127.0.0.1"):
+    with socket.socket() as probe:
+        return probe.connect_ex((address, port)) == 0
