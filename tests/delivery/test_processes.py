@@ -184,6 +184,41 @@ def test_multiprocessing_workers_and_pools(receiver, tmp_path, method):
     assert names(receiver) == ["executor", "pool 1", "pool 2", "pool 3", "process"]
 
 
+def test_forks_in_the_middle_of_exports_repeat_nothing(receiver, tmp_path):
+    source = """
+        bridge = otelbridge.instrument()
+        for number in range(20):
+            work(f"parent {number}")
+            bridge.flush(timeout=0)
+            time.sleep(number / 10_000)
+            if not os.fork():
+                work(f"child {number}")
+                os._exit(not bridge.flush())
+            assert os.wait()[1] == 0
+    """
+    processes.run(tmp_path, source, {})
+    assert names(receiver) == sorted(f"{who} {number}" for who in ("parent", "child") for number in range(20))
+
+
+def test_a_fork_does_not_wait_for_a_backend_that_hangs(receiver, tmp_path):
+    receiver.status = "hang"
+    source = """
+        bridge = otelbridge.instrument()
+        work("a")
+        input()
+        if not os.fork():
+            os._exit(0)
+        os.wait()
+    """
+    process = processes.start(tmp_path, source, {"OTEL_EXPORTER_OTLP_TIMEOUT": "3600000"})
+    wait_until(lambda: receiver.attempts)
+    print(file=process.stdin, flush=True)
+    processes.finish(process)
+    receiver.status = 200
+    processes.run(tmp_path, "assert otelbridge.instrument().flush()", {})
+    assert names(receiver) == ["a"]
+
+
 def test_a_pre_forking_server(receiver, tmp_path):
     port = free_port()
     source = f"""
