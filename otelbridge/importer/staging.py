@@ -38,6 +38,8 @@ class Staging:
         """A record that does not state its trace waits under the nearest run that it names."""
         if isinstance(record := found.record, Record):
             anchor, stated, start = record.anchor, record.trace_id, record.start_ns
+            if not stated:
+                anchor = self._runs.get(anchor, anchor)  # a trace packs best in one piece
             if anchor != record.id:
                 self._runs[record.id] = anchor
         else:

@@ -8,8 +8,10 @@ from otelbridge.diagnostics import Tally
 from otelbridge.mapping import Mapper
 from otelbridge.sidecar.privacy import Privacy
 from otelbridge.sources.langsmith.bodies import Item
-from otelbridge.sources.langsmith.reader import BadRecord, Decoded, Reader
+from otelbridge.sources.langsmith.json_text import BadRecord
+from otelbridge.sources.langsmith.reader import Decoded, Reader
 from otelbridge.sources.langsmith.records import Id, Record, feedback_of
+from otelbridge.sources.langsmith.wire import Wire
 
 
 class Arrival(Struct):
@@ -35,7 +37,7 @@ class Request:
 class Intake:
     def __init__(self, mapper: Mapper) -> None:
         self._privacy = Privacy(mapper)
-        self.reader = Reader(self._privacy.masked)
+        self.reader = Reader(self._privacy.masked, Wire)
 
     def read(self, items: list[Item], now_ns: int) -> Request:
         request = Request()

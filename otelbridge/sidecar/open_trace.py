@@ -12,7 +12,7 @@ from otelbridge.diagnostics import contain
 from otelbridge.mapping import Mapper
 from otelbridge.run import Run
 from otelbridge.sidecar.journal import Known, State
-from otelbridge.sources.langsmith.reader import encode
+from otelbridge.sources.langsmith.json_text import encode
 from otelbridge.sources.langsmith.records import Id, Record, metadata_of
 from otelbridge.sources.langsmith.tree import Tree, Versions, sampling_key
 from otelbridge.span import Span

@@ -22,7 +22,7 @@ from otelbridge.sidecar.journal import Journal, Known, State
 from otelbridge.sidecar.open_trace import OpenTrace, Waits
 from otelbridge.sidecar.open_traces import JournalFull, OpenTraces, Pauses
 from otelbridge.sources.langsmith.bodies import Item
-from otelbridge.sources.langsmith.reader import decode
+from otelbridge.sources.langsmith.json_text import decode
 from otelbridge.sources.langsmith.records import Id, feedback_of
 from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.locks import AlreadyLocked, locked

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from otelbridge.run import Json, as_dict, thread_key
-from otelbridge.sources.langsmith.reader import BadRecord, decode
+from otelbridge.sources.langsmith.json_text import BadRecord, decode
 from otelbridge.sources.langsmith.records import UUID_TEXT, Fields, run_type_of
 from otelbridge.sources.langsmith.reprs import literal
 

@@ -1,13 +1,15 @@
 """Finds the records in JSON of any size and layout, a piece at a time, and knows the line that each starts on."""
 
-import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import BinaryIO, TextIO
 
+import msgspec
+
 from otelbridge.sources.langsmith.bodies import LARGEST_DECODED, MB, Item
-from otelbridge.sources.langsmith.reader import BadRecord, too_deep
+from otelbridge.sources.langsmith.json_text import BadRecord, CutShort, end_of_value, occurrences
 
 type Entry = tuple[int, Item | BadRecord]
 """A record, or why there is none, and its line or row."""
@@ -22,13 +24,11 @@ RUN_LISTS = {
 _CHUNK = 1 * MB
 _LOOKAHEAD = 4096
 _DEEPEST_WRAPPING = 8
-_BETWEEN = re.compile(r"[\s,]*")
-_KEY = re.compile(r'"([^"\\]*)"\s*:\s*')
+_BETWEEN = re.compile(rb"[\s,]*")
+_KEY = re.compile(rb'"([^"\\]*)"\s*:\s*')
 _SCALAR_MEMBER = r'"[^"\\]*"\s*:\s*(?:"[^"\\]*"|[\w.+-]+)\s*,\s*'
-_WRAPPER = re.compile(rf'\{{\s*(?:{_SCALAR_MEMBER})*"(?:{"|".join(RUN_LISTS)})"\s*:\s*\[')
-_INDENTATION = re.compile(r"\n\s*")
+_WRAPPER = re.compile(rf'\{{\s*(?:{_SCALAR_MEMBER})*"(?:{"|".join(RUN_LISTS)})"\s*:\s*\['.encode())
 _TOO_LONG = f"it is over {LARGEST_DECODED // MB} MB"
-_scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
 
 
 def json_lines(stream: BinaryIO) -> Iterator[Entry]:
@@ -48,7 +48,7 @@ class Document:
 
     def __init__(self, text: TextIO) -> None:
         self._text = text
-        self._buffer = ""
+        self._buffer = b""
         self._position = self._counted = 0
         self._line = 1
 
@@ -60,17 +60,16 @@ class Document:
             yield self._current_line(), error
 
     def _value(self, kind: bytes, depth: int) -> Iterator[Entry]:
-        if depth < _DEEPEST_WRAPPING and self._peek() == "[":
+        if depth < _DEEPEST_WRAPPING and self._peek() == b"[":
             self._position += 1
-            while not self._closes("]"):
+            while not self._closes(b"]"):
                 yield from self._value(kind, depth + 1)
         elif depth < _DEEPEST_WRAPPING and _WRAPPER.match(self._buffer, self._position, self._position + _LOOKAHEAD):
             yield from self._wrapper(depth)
         else:
             line = self._current_line()
             try:
-                # Bytes that were not UTF-8 come back as they were, so that only their record is refused.
-                yield line, Item(kind, head=_unindented(self._take()).encode(errors="surrogateescape"))
+                yield line, Item(kind, head=_unindented(self._take()))
             except BadRecord as error:
                 if not self._skip_to_next_record():
                     raise BadRecord(f"{error}, and nothing after it could be read") from None
@@ -78,47 +77,44 @@ class Document:
 
     def _wrapper(self, depth: int) -> Iterator[Entry]:
         self._position += 1
-        while not self._closes("}"):
+        while not self._closes(b"}"):
             if (key := _KEY.match(self._buffer, self._position)) is None:
                 raise BadRecord("it is not valid JSON, and nothing after it could be read")
             self._position = key.end()
-            if key[1] in RUN_LISTS and self._peek() == "[":
-                yield from self._value(RUN_LISTS[key[1]], depth + 1)
+            if (name := key[1].decode("latin-1")) in RUN_LISTS and self._peek() == b"[":
+                yield from self._value(RUN_LISTS[name], depth + 1)
             else:
                 self._take()
 
-    def _closes(self, bracket: str) -> bool:
+    def _closes(self, bracket: bytes) -> bool:
         if not (next_up := self._peek()):
-            raise BadRecord(f"the file ends before its closing {bracket}")
+            raise BadRecord(f"the file ends before its closing {bracket.decode()}")
         self._position += next_up == bracket
         return next_up == bracket
 
-    def _peek(self) -> str:
+    def _peek(self) -> bytes:
         while True:
             if skipped := _BETWEEN.match(self._buffer, self._position):
                 self._position = skipped.end()
             if len(self._buffer) - self._position >= _LOOKAHEAD or not self._read_more():
                 return self._buffer[self._position : self._position + 1]
 
-    def _take(self) -> str:
-        """The text of the next value."""
+    def _take(self) -> bytes:
+        """The next value."""
         while True:
             try:
-                start, self._position = self._position, _scan(self._buffer, self._position)[1]
+                start, self._position = self._position, end_of_value(self._buffer, self._position)
                 return self._buffer[start : self._position]
-            except RecursionError:
-                raise too_deep() from None
-            except json.JSONDecodeError as error:
-                cut_short = error.pos > len(self._buffer) - 16 or error.msg.startswith("Unterminated")
-                if cut_short and len(self._buffer) - self._position > LARGEST_DECODED:
+            except CutShort:
+                if len(self._buffer) - self._position > LARGEST_DECODED:
                     raise BadRecord(_TOO_LONG) from None
-                if not (cut_short and self._read_more()):
-                    raise BadRecord("it is cut short" if cut_short else f"it is not valid JSON ({error.msg})") from None
+                if not self._read_more():
+                    raise
 
     def _skip_to_next_record(self) -> bool:
         """Records that stand on lines of their own are all indented alike."""
-        before = self._buffer[max(self._position - 64, 0) : self._position].rpartition("\n")[2]
-        opening, line = f"\n{before if before.isspace() else ''}{{", self._current_line()
+        before = self._buffer[max(self._position - 64, 0) : self._position].rpartition(b"\n")[2]
+        opening, line = b"\n%s{" % (before if before.isspace() else b""), self._current_line()
         while (found := self._buffer.find(opening, self._position)) < 0:
             self._position = max(len(self._buffer) - len(opening), self._position)
             if not self._read_more():
@@ -133,16 +129,20 @@ class Document:
             return False
         self._current_line()
         kept = max(self._position - 64, 0)
-        self._buffer = self._buffer[kept:] + more
+        # Bytes that were not UTF-8 come back as they were, so that only their record is refused.
+        self._buffer = self._buffer[kept:] + more.encode(errors="surrogateescape")
         self._position = self._counted = self._position - kept
         return True
 
     def _current_line(self) -> int:
-        self._line += self._buffer.count("\n", self._counted, self._position)
+        self._line += occurrences(b"\n", self._buffer[self._counted : self._position])
         self._counted = self._position
         return self._line
 
 
-def _unindented(text: str) -> str:
-    """So that a message is the same bytes at any depth."""
-    return _INDENTATION.sub("", text) if "\n" in text else text
+def _unindented(value: bytes) -> bytes:
+    """So that a message is the same bytes at any depth, and is decoded once."""
+    if b"\n" in (value := value.rstrip()):
+        with suppress(ValueError, RecursionError):  # NaN, perhaps
+            return msgspec.json.format(value, indent=-1)
+    return value

@@ -17,8 +17,9 @@ from otelbridge.sources.exports.dialects import flattened, to_wire
 from otelbridge.sources.exports.documents import RUN_LISTS, Document, Entry, json_lines
 from otelbridge.sources.exports.tables import csv_rows, find_header, parquet_rows
 from otelbridge.sources.langsmith.bodies import MB, BadBody, Item, decompressed
+from otelbridge.sources.langsmith.json_text import BadRecord, encode
 from otelbridge.sources.langsmith.multipart import multipart_items
-from otelbridge.sources.langsmith.reader import BadRecord, Reader, encode
+from otelbridge.sources.langsmith.reader import Reader
 from otelbridge.sources.langsmith.records import Id, Record, feedback_of
 
 _HEAD_BYTES = 2 * MB

@@ -12,7 +12,7 @@ from otelbridge.run import Json
 from otelbridge.sources.exports.dialects import JSON_FIELDS
 from otelbridge.sources.exports.documents import Entry
 from otelbridge.sources.langsmith.bodies import LARGEST_DECODED, MB, Item
-from otelbridge.sources.langsmith.reader import BadRecord, encode
+from otelbridge.sources.langsmith.json_text import BadRecord, encode
 
 _JSON_START = re.compile(r'\s*(?:\[\s*)*(?:\{\s*)?"')
 _MOST_TITLE_LINES = 20

@@ -5,7 +5,7 @@ import re
 from typing import NamedTuple
 
 from otelbridge.run import Failure, Json, Outcome
-from otelbridge.sources.langsmith.reader import decode
+from otelbridge.sources.langsmith.json_text import decode
 from otelbridge.sources.langsmith.reprs import expression, literal
 
 _INTERRUPTS = ("GraphInterrupt", "NodeInterrupt")

@@ -10,7 +10,7 @@ import msgspec
 
 from otelbridge.run import Json
 from otelbridge.sources.langsmith.bodies import MOST_PARTS, BadBody, Item
-from otelbridge.sources.langsmith.reader import encode
+from otelbridge.sources.langsmith.json_text import encode
 from otelbridge.sources.langsmith.records import Fields
 
 # The headers as the clients write them, and then as anyone may.

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from otelbridge.run import Feedback, Json, Run, as_dict, as_list, as_text, identifier
 from otelbridge.sources.langsmith.errors import Ending, read_error
-from otelbridge.sources.langsmith.reader import BadRecord
+from otelbridge.sources.langsmith.json_text import BadRecord
 from otelbridge.sources.langsmith.times import nanoseconds
 
 type Fields = dict[str, Json]

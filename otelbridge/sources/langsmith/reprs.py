@@ -4,7 +4,7 @@ import ast
 import warnings
 
 from otelbridge.run import Json
-from otelbridge.sources.langsmith.reader import decode, encode
+from otelbridge.sources.langsmith.json_text import decode, encode
 
 _LONGEST = 1_000_000  # the parser takes a hundred times that in memory
 
