@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from otelbridge.run import Json
-from otelbridge.sources.langsmith.json_text import BadRecord, decode, encode, joined, refuse_too_many_values, too_deep
+from otelbridge.sources.langsmith.json_text import BadRecord, decode, encode, joined, members, refuse_too_many_values, too_deep
 from otelbridge.sources.langsmith.reader import Decoded, Reader
 from otelbridge.sources.langsmith.records import UUID_TEXT
 
@@ -25,7 +25,6 @@ _DECOMPRESSORS: dict[str, Callable[[], Any]] = {
     "gzip": partial(zlib.decompressobj, 16 + zlib.MAX_WBITS),
 }
 _CONTENT = (b"inputs", b"outputs")
-_members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 _batch = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | None]).decode
 
 
@@ -58,7 +57,7 @@ class Item(msgspec.Struct):
             return reader.read(joined(self.head, self.parts | added))
         except BadRecord as error:
             try:
-                parts = {name.encode(): bytes(raw) for name, raw in _members(self.head).items() if name.isidentifier()}
+                parts = {name.encode(): bytes(raw) for name, raw in members(self.head).items() if name.isidentifier()}
             except ValueError, RecursionError:
                 raise error from None
         parts |= {name: bytes(part) for name, part in self.parts.items()}

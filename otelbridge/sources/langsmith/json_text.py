@@ -15,7 +15,10 @@ _NO_MEMBERS = re.compile(rb"\{\s*\}\Z")
 _MORE_FOLLOWS = "JSON is malformed: trailing characters (byte "
 _TRUNCATED = "Input data was truncated"
 
-decode_strictly = msgspec.json.Decoder().decode
+members = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+"""An object's members, with their values still as JSON."""
+
+_decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _skim = msgspec.json.Decoder(msgspec.Raw).decode
 _scan = json.JSONDecoder(parse_int=str, parse_float=str).raw_decode
@@ -30,7 +33,7 @@ class CutShort(BadRecord):
         super().__init__("it is cut short")
 
 
-def decode(raw: bytes, strictly: Callable[[bytes], Json] = decode_strictly) -> Json:
+def decode(raw: bytes, strictly: Callable[[bytes], Json] = _decode) -> Json:
     """Raises BadRecord."""
     try:
         try:

@@ -10,7 +10,7 @@ import msgspec
 
 from otelbridge.run import Json
 from otelbridge.sources.langsmith.bodies import MOST_PARTS, BadBody, Item
-from otelbridge.sources.langsmith.json_text import encode
+from otelbridge.sources.langsmith.json_text import encode, members
 from otelbridge.sources.langsmith.records import Fields
 
 # The headers as the clients write them, and then as anyone may.
@@ -58,20 +58,28 @@ def _fold(patch: Item, post: Item | None) -> bool:
     """Moves a run's end into its post, which halves the work from here on. False if they have to stay apart."""
     if post is None or len(post.head) + len(patch.head) > _LONGEST_FOLDED_HEAD:
         return False
-    if (extra := post.parts.get(b"extra")) is None or extra != patch.parts.get(b"extra"):
-        return False
     try:
+        if not _supersedes(patch.parts[b"extra"], post.parts[b"extra"]):
+            return False
         head, ending = _decode_head(post.head), _decode_head(patch.head)
         if head.get("end_time") or not ending.get("end_time") or "inputs" in ending or "outputs" in ending:
             return False
         head.update(filter(_value, ending.items()))
         post.head = encode(head)
-    except ValueError, RecursionError:
+    except KeyError, ValueError, RecursionError:
         return False
     for name, part in patch.parts.items():
         if len(part) > 4 or part not in _EMPTY or name not in post.parts:
             post.parts[name] = part
     return True
+
+
+def _supersedes(extra: bytes | memoryview, earlier: bytes | memoryview) -> bool:
+    """Whether merging the two would leave nothing of the earlier."""
+    if extra == earlier:
+        return True
+    new, old = members(extra), members(earlier)
+    return old.keys() <= new.keys() and members(old["metadata"]).keys() <= members(new["metadata"]).keys()
 
 
 def _parts(body: bytes, content_type: str) -> Iterator[tuple[bytes, bytes, bytes, int, int, int]]:
