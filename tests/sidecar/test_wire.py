@@ -1,4 +1,4 @@
-"""Error text, times and the reader."""
+"""Error text, times, JSON and the reader."""
 
 import json
 
@@ -7,8 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from otelbridge.sources.langsmith.errors import read_error, without_text
+from otelbridge.sources.langsmith.json_text import BadRecord, CutShort, end_of_value
+from otelbridge.sources.langsmith.multipart import multipart_items
 from otelbridge.sources.langsmith.reader import Reader
+from otelbridge.sources.langsmith.records import Record, merged, metadata_of
 from otelbridge.sources.langsmith.times import nanoseconds
+from tests.sidecar.harness import MULTIPART, multipart, patch, post, run
 
 FRAMES = 'Traceback (most recent call last):\n\n\n  File "app.py", line 1, in step\n    go()\n\n\n'
 JS_FRAMES = "\n    at step (file:///app.js:1:1)\n    at main (file:///app.js:9:1)"
@@ -97,3 +101,49 @@ def test_a_repeated_history_is_decoded_once():
     second = reader.read(json.dumps({"state": {"messages": history}}).encode())
     assert second.value["state"]["messages"][20] is first.value["messages"][20]
     assert second.new_bytes < first.new_bytes / 20
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 30), st.integers(0, 40)), max_size=12))
+def test_a_history_that_grows_shrinks_or_is_edited_is_read_as_it_is(versions):
+    reader = Reader()
+    for start, stop, edited in versions:
+        document = {"messages": [{"content": "edited" if n == edited else f"{n:100}"} for n in range(start, stop)]}
+        assert reader.read(json.dumps(document).encode()).value == document
+
+
+def test_a_history_of_many_megabytes_is_decoded_once():
+    reader, history = Reader(), [{"content": f"{number:10000}"} for number in range(1000)]
+    first = reader.read(json.dumps({"messages": history[:-1]}).encode())
+    reader.read(b"{}")
+    second = reader.read(json.dumps({"messages": history}).encode())
+    assert second.value["messages"][20] is first.value["messages"][20]
+
+
+@pytest.mark.parametrize("value", [b'{"a": ["}", {}]}', b'"\xe5\xa4\xa9"', b'{"a": NaN}', b'["\\ud800"]', b'["\xff"]'])
+@pytest.mark.parametrize("after", [b"", b",{}]", b"{}"])
+def test_where_a_value_ends(value, after):
+    assert end_of_value(b"[1, " + value + after, 4) == 4 + len(value)
+    for length in range(1, len(value)):
+        with pytest.raises(CutShort):
+            end_of_value(value[:length], 0)
+
+
+def test_a_broken_value_is_not_taken_for_one_that_is_cut_short():
+    with pytest.raises(BadRecord, match="not valid JSON"):
+        end_of_value(b'{"a" 1}' + b" " * 100, 0)
+
+
+_METADATA = st.dictionaries(st.sampled_from("abc"), st.none() | st.integers(0, 2))
+_EXTRAS = st.fixed_dictionaries({"metadata": _METADATA}, optional={"tool_call_id": st.sampled_from("xy")})
+
+
+@given(_EXTRAS, _EXTRAS)
+def test_a_post_and_its_patch_say_the_same_in_one_body_as_in_two(earlier, later):
+    def read(*bodies):
+        items = [item for body in bodies for item in multipart_items(multipart(body), MULTIPART)]
+        fields = merged([Record.of(item.read(Reader(), []).value) for item in items]).fields
+        return fields["extra"], list(metadata_of(fields))
+
+    step = run()
+    start, end = post(step | {"extra": earlier}), patch(step | {"extra": later})
+    assert read([start, end]) == read([start], [end])

@@ -9,7 +9,15 @@ from typing import Any
 import msgspec
 
 from otelbridge.run import Json
-from otelbridge.sources.langsmith.json_text import BadRecord, decode, encode, joined, members, refuse_too_many_values, too_deep
+from otelbridge.sources.langsmith.json_text import (
+    BadRecord,
+    decode,
+    encode,
+    joined,
+    members,
+    refuse_too_many_values,
+    too_deep,
+)
 from otelbridge.sources.langsmith.reader import Decoded, Reader
 from otelbridge.sources.langsmith.records import UUID_TEXT
 

@@ -71,7 +71,7 @@ def end_of_value(raw: bytes, start: int) -> int:
         # msgspec builds nothing as it skims, but tells where a value ended only by objecting to what follows.
         if (objection := str(error)).startswith(_MORE_FOLLOWS):
             return start + int(objection[len(_MORE_FOLLOWS) : -1]) - 1
-        if objection == _TRUNCATED:
+        if objection == _TRUNCATED and b"\\u" not in raw[-12:]:  # it says so too of a lone surrogate near the end
             raise CutShort from None
         return _end_of_odd_value(raw, start)
     return len(raw)

@@ -95,7 +95,8 @@ def merged(records: list[Record]) -> Record:
         # What is null or empty in a later version means "not given".
         fields |= {key: value for key, value in record.fields.items() if value or fields.get(key) is None}
         if earlier and (later := as_dict(record.fields.get("extra"))):
-            metadata = as_dict(earlier.get("metadata")) | as_dict(later.get("metadata"))
+            metadata = as_dict(later.get("metadata"))
+            metadata = metadata | as_dict(earlier.get("metadata")) | metadata  # in the later one's order
             fields["extra"] = earlier | later | {"metadata": metadata}
     return whole
 
