@@ -3,7 +3,8 @@
     python -m benchmarks.importer [RUNS IN THE LARGE IMPORT]
 
 The runs are copies, with new ids, of what the LangSmith client sent for the sidecar's workloads. CPU is that of the
-whole command, less that of importing a single turn, and the receiver is another process.
+whole command, less that of importing a single turn, and the receiver is another process. Each format's figure, and
+the single turn's, is the median of three.
 """
 
 import os
@@ -22,7 +23,7 @@ from otelbridge.sources.langsmith.records import Record
 from otelbridge.sources.langsmith.tree import Tree
 from tests.importer.shapes import SHAPES
 
-TURNS = {"chat": 700, "deep": 10}
+TURNS = {"chat": 700, "deep": 20}
 FORMATS = [
     "list_runs",
     "cli",
@@ -67,6 +68,10 @@ def measure(url, path="-", pieces=()):
     return runs, sum(os.times()[2:4]) - before, int(re.search(r"VmHWM:\s*(\d+)", status)[1]) / 1024
 
 
+def typical(url, path="-", pieces=()):
+    return sorted(measure(url, path, pieces) for _ in range(3))[1]
+
+
 def report(title, result, baseline):
     (runs, seconds, megabytes), (few, start_up, _) = result, baseline
     print(f"{title}: {runs:,} runs, {(seconds - start_up) * 1e6 / (runs - few):.0f} µs a run, {megabytes:.0f} MB")
@@ -77,12 +82,12 @@ def main(large=1_000_000):
         os.environ["OTELBRIDGE_DATA_DIR"], path = directory, Path(directory, "export")
         turns = {workload: one_turn(workload) for workload in WORKLOADS}
         for workload, turn in turns.items():
-            baseline = measure(receiver.url, pieces=[turn])
+            baseline = typical(receiver.url, pieces=[turn])
             runs = [msgspec.json.decode(line) for copy in copies(turn, TURNS[workload]) for line in copy.splitlines()]
             for name in FORMATS:
                 path.write_bytes(SHAPES[name](runs))
-                report(f"{workload}, {name}", measure(receiver.url, path), baseline)
-        baseline = measure(receiver.url, pieces=[turns["chat"]])
+                report(f"{workload}, {name}", typical(receiver.url, path), baseline)
+        baseline = typical(receiver.url, pieces=[turns["chat"]])
         for runs in (int(large) // 10, int(large)):
             pieces = copies(turns["chat"], -(-runs // baseline[0]))
             report("chat, JSON Lines from a pipe", measure(receiver.url, pieces=pieces), baseline)
