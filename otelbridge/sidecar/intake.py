@@ -8,7 +8,7 @@ from otelbridge.diagnostics import Tally
 from otelbridge.mapping import Mapper
 from otelbridge.sidecar.privacy import Privacy
 from otelbridge.sources.langsmith.bodies import Item
-from otelbridge.sources.langsmith.json_text import BadRecord
+from otelbridge.sources.langsmith.json_text import BadRecord, encode
 from otelbridge.sources.langsmith.reader import Decoded, Reader
 from otelbridge.sources.langsmith.records import Id, Record, feedback_of
 from otelbridge.sources.langsmith.wire import Wire
@@ -47,7 +47,7 @@ class Intake:
                 if self._privacy.hides_content:
                     decoded = Decoded(self._privacy.captured(decoded.value), None, decoded.new_bytes)
                 if item.kind == b"feedback":
-                    request.feedback[feedback_of(decoded.value, now_ns)[0].id.bytes] = decoded.json()
+                    request.feedback[feedback_of(decoded.value, now_ns)[0].id.bytes] = encode(decoded.value)
                 else:
                     request.arrivals.append(Arrival(Record.of(decoded.value), decoded.json(), decoded.new_bytes))
             except BadRecord as error:

@@ -16,6 +16,7 @@ from otelbridge.sidecar.open_trace import OpenTrace, Waits
 from otelbridge.sources.exports.files import Found, read_export
 from otelbridge.sources.langsmith.bodies import BadBody, Item, batch_items, decompressed
 from otelbridge.sources.langsmith.errors import read_error, without_text
+from otelbridge.sources.langsmith.json_text import decode
 from otelbridge.sources.langsmith.multipart import multipart_items
 from otelbridge.sources.langsmith.reader import Reader
 from otelbridge.sources.langsmith.records import Record, feedback_of
@@ -48,7 +49,9 @@ def requests(data):
     trace = OpenTrace(b"0123456789abcdef", mapper, lambda run_id: None)
     for arrival in request.arrivals:
         assert b"\0" not in arrival.json
-        assert Record.of(Reader().read(arrival.json).value).id == arrival.record.id, "the journal reads back"
+        assert Record.of(Intake(mapper).reader.read(arrival.json).value).id == arrival.record.id, (
+            "the journal reads back"
+        )
         trace.add(arrival.record, 0, 0)
     for now in (100, 10**6):
         for _, span, _ in trace.export(trace.final_runs(now, Waits(), 0)[0]):
@@ -56,7 +59,7 @@ def requests(data):
         list(trace.snapshot())
     assert not trace.pending
     for stored in request.feedback.values():
-        encode_span(mapper.feedback(feedback_of(Reader().read(stored).value, 1)[0], None, None, None))
+        encode_span(mapper.feedback(feedback_of(decode(stored), 1)[0], None, None, None))
     assert not diagnostics.internal_errors, diagnostics.internal_errors
 
 

@@ -1,6 +1,7 @@
 import json
 from uuid import UUID
 
+from otelbridge.sources.langsmith.bodies import Item
 from tests.sidecar.harness import START, Bench, both, feedback, patch, post, run
 
 
@@ -71,3 +72,13 @@ def test_the_feedback_endpoint(sidecar, receiver):
     body = json.dumps({"run_id": step["id"], "key": "ok", "score": 1, "feedback_source": {"metadata": {"id": 1}}})
     assert sidecar.request("POST", "/api/v1/feedback", body).status == 202
     assert judgement(receiver.wait_for(2))["gen_ai.evaluation.name"] == "ok"
+
+
+def test_junk_in_a_member_that_no_span_shows_costs_nothing_even_after_a_restart(bench):
+    judged = run()
+    for kind, fields in ("post", judged), feedback(judged, score=1):
+        body = json.dumps(fields).encode().replace(b"{", b'{"unknown": "\xff", ', 1)
+        assert bench.pipeline.accept([Item(kind.encode(), head=body)]) == (1, [])
+    bench.restart()
+    bench.wait()
+    assert sorted(span.name for span in bench.wait()) == ["feedback helpful", "step"]
