@@ -22,7 +22,7 @@ from otelbridge.sidecar.journal import Journal, Known, State
 from otelbridge.sidecar.open_trace import OpenTrace, Waits
 from otelbridge.sidecar.open_traces import JournalFull, OpenTraces, Pauses
 from otelbridge.sources.langsmith.bodies import Item
-from otelbridge.sources.langsmith.json_text import decode
+from otelbridge.sources.langsmith.json_text import BadRecord, decode
 from otelbridge.sources.langsmith.records import Id, feedback_of
 from otelbridge.span import Span, SpanAddress
 from otelbridge.storage.locks import AlreadyLocked, locked
@@ -135,7 +135,12 @@ class Pipeline:
 
     def _export_feedback(self, now: float, *, closing: bool) -> None:
         for feedback_id, arrived, json in self.journal.due_feedback(now + self._waits.gap * closing, _MOST_DUE):
-            feedback, trace_id = feedback_of(decode(json), int(arrived * 1e9))
+            try:
+                feedback, trace_id = feedback_of(decode(json), int(arrived * 1e9))
+            except BadRecord as error:
+                self._exported.feedback.append(feedback_id)
+                self.tally.drop("journal_damaged", 1, f"a piece of feedback in the journal cannot be read: {error}")
+                continue
             known = self.journal.run(feedback.run_id.bytes)
             if (known.state == State.PENDING) if known else now < self._expected_until(feedback.run_id, arrived):
                 # Its run, and so its thread, is on the way: a client sends feedback at once, and runs in batches.
