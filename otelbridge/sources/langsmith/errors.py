@@ -29,6 +29,7 @@ class Ending(NamedTuple):
 
 def read_error(text: str) -> Ending:
     failure = _python_failure(text) or _javascript_failure(text)
+    failure = failure._replace(type=failure.type.rpartition(".")[2] or "_OTHER")
     if failure.type in _INTERRUPTS:
         return Ending("interrupted", interrupts=_interrupts(failure.message))
     if failure.type in _HAND_OFFS:
@@ -50,16 +51,16 @@ def _python_failure(text: str) -> Failure | None:
     head, stack = head.strip(), (found + frames).replace("\n\n\n", "\n").strip()
     call = _PYTHON_REPR.match(head)
     if call and head.endswith(")") and (found or _TYPE_LIKE.search(call[1])):
-        kind, arguments = call[1].rpartition(".")[2], head[call.end() : -1]
+        arguments = head[call.end() : -1]
         only = literal(arguments) if arguments.startswith(("'", '"')) else None
-        return Failure(kind, only if type(only) is str else arguments, stack)
+        return Failure(call[1], only if type(only) is str else arguments, stack)
     if not found or "\n    at " in frames:
         return None
     # A class with a repr of its own, such as Pydantic's errors, is named after the last frame.
     last = _PYTHON_LAST_LINE.search(stack, max(stack.rfind('\n  File "'), len(_TRACEBACK)))
     if last is None:
         return Failure("_OTHER", head, stack)
-    return Failure(last[1].rpartition(".")[2], stack[last.end() :].strip() or head, stack)
+    return Failure(last[1], stack[last.end() :].strip() or head, stack)
 
 
 def _javascript_failure(text: str) -> Failure:
