@@ -66,6 +66,13 @@ def test_a_body_that_says_it_is_too_large_is_refused_before_it_is_sent(sidecar):
         assert connection.recv(100).startswith(b"HTTP/1.1 413")
 
 
+def test_a_patch_with_too_many_values_is_refused_without_being_decoded(sidecar):
+    step, wide = run(), b"{%s}" % b",".join(b'"%x":0' % number for number in range(4_000_001))
+    reply = sidecar.send([("post", step), ("patch", step | {"extra": wide})])
+    assert (reply.status, "more than 4,000,000 values" in reply.json()["problems"][0]) == (202, True)
+    assert sidecar.peak_megabytes() < 400
+
+
 def test_a_bad_run_costs_only_itself(sidecar, receiver):
     bad = [run(id="not-a-uuid"), run(start_time="yesterday"), run(extra=b"{broken")]
     reply = sidecar.send([("post", each) for each in (run("first"), *bad, run("last"))])

@@ -26,6 +26,7 @@ _KINDS = frozenset({b"post", b"patch", b"feedback"})
 _FIELDS = frozenset({b"inputs", b"outputs", b"extra", b"error"})  # not `serialized`, which no span shows
 _EMPTY = frozenset({b"{}", b"[]", b'""', b"null"})
 _LONGEST_FOLDED_HEAD = 16_384
+_LONGEST_COMPARED = 262_144
 _value = itemgetter(1)
 _decode_head = msgspec.json.Decoder(Fields).decode
 
@@ -75,9 +76,11 @@ def _fold(patch: Item, post: Item | None) -> bool:
 
 
 def _supersedes(extra: bytes | memoryview, earlier: bytes | memoryview) -> bool:
-    """Whether merging the two would leave nothing of the earlier."""
+    """True only if merging the two would leave nothing of the earlier."""
     if extra == earlier:
         return True
+    if not len(earlier) <= len(extra) <= _LONGEST_COMPARED:  # the limits on a record have yet to be checked
+        return False
     new, old = members(extra), members(earlier)
     return old.keys() <= new.keys() and members(old["metadata"]).keys() <= members(new["metadata"]).keys()
 
