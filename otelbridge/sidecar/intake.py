@@ -46,7 +46,7 @@ class Intake:
                 decoded = item.read(self.reader, request.left_out)
                 if self._privacy.hides_content:
                     decoded = Decoded(self._privacy.captured(decoded.value), None, decoded.new_bytes)
-                if item.kind == b"feedback":
+                if item.kind == b"feedback":  # it is decoded whole later, and its bytes may hold junk that was skipped
                     request.feedback[feedback_of(decoded.value, now_ns)[0].id.bytes] = encode(decoded.value)
                 else:
                     request.arrivals.append(Arrival(Record.of(decoded.value), decoded.json(), decoded.new_bytes))

@@ -47,11 +47,10 @@ def requests(data):
     except BadBody:
         return
     trace = OpenTrace(b"0123456789abcdef", mapper, lambda run_id: None)
+    after_restart = Intake(mapper).reader
     for arrival in request.arrivals:
         assert b"\0" not in arrival.json
-        assert Record.of(Intake(mapper).reader.read(arrival.json).value).id == arrival.record.id, (
-            "the journal reads back"
-        )
+        assert Record.of(after_restart.read(arrival.json).value).id == arrival.record.id, "the journal reads back"
         trace.add(arrival.record, 0, 0)
     for now in (100, 10**6):
         for _, span, _ in trace.export(trace.final_runs(now, Waits(), 0)[0]):

@@ -3,7 +3,6 @@ import sqlite3
 from contextlib import closing
 from uuid import UUID
 
-from otelbridge.settings import load_settings
 from otelbridge.sources.langsmith.bodies import Item
 from tests.sidecar.harness import START, Bench, both, feedback, patch, post, run
 
@@ -87,11 +86,10 @@ def test_junk_in_a_member_that_no_span_shows_costs_nothing_even_after_a_restart(
     assert sorted(span.name for span in bench.wait()) == ["feedback helpful", "step"]
 
 
-def test_damaged_feedback_in_the_journal_costs_only_itself(bench):
+def test_damaged_feedback_in_the_journal_costs_only_itself(bench, data_dir):
     bench.send([*both(judged := run()), damaged := feedback(judged, "damaged"), feedback(judged, "whole")])
     bench.close()
-    (path,) = load_settings(endpoint="local").data_dir.glob("journal/*.sqlite")
-    with closing(sqlite3.connect(path)) as journal, journal:
+    with closing(sqlite3.connect(*data_dir.glob("journal/*.sqlite"))) as journal, journal:
         journal.execute("UPDATE feedback SET json = ? WHERE id = ?", (b'{"id', UUID(damaged[1]["id"]).bytes))
     bench.open()
     bench.wait()
